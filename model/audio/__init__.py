@@ -1,0 +1,1 @@
+"""Audio files, and the features that a network hears."""

@@ -1,0 +1,148 @@
+"""Sounds made from a seed: scream-like cries, things that are mistaken for them, and noise."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from .features import Floats
+
+Curve = NDArray[np.float64]
+
+
+def example_clip(sample_rate: int = 16000, seconds: float = 10.0) -> Floats:
+    """Quiet noise, with one scream-like cry that starts 40% of the way through."""
+    rng = np.random.default_rng(0)
+    clip = 0.004 * _noise(rng, round(seconds * sample_rate), tilt=1.0)
+    start = round(0.4 * len(clip))
+    cry = 0.08 * scream(rng, sample_rate, seconds=1.4, pitch_hz=950)[: len(clip) - start]
+    clip[start : start + len(cry)] += cry
+    return clip.astype(np.float32)
+
+
+def scream(rng: Generator, rate: int, seconds: float | None = None, pitch_hz: float | None = None) -> Curve:
+    """A high, rough, open vowel whose pitch rises, holds and sags."""
+    n = round((seconds or rng.uniform(0.6, 2.2)) * rate)
+    knots = [0, rng.uniform(0.04, 0.15), rng.uniform(0.3, 0.6), rng.uniform(0.8, 0.92), 1]
+    arc = _line(n, knots, [rng.uniform(0.6, 0.85), 0.97, 1, rng.uniform(0.88, 1), rng.uniform(0.6, 0.9)])
+    pitch = (pitch_hz or _log_uniform(rng, 550, 2000)) * arc
+    pitch *= 1 + 0.012 * _wander(rng, n, rate / 10) + rng.uniform(0.004, 0.03) * _wander(rng, n, rate / 250)
+    formants = [(rng.uniform(*hz), rng.uniform(200, 450)) for hz in ((850, 1200), (1400, 2000), (2700, 3500))]
+    voice = _voiced(pitch, rate, lambda hz: _resonances(hz, formants))
+    voice *= 1 + rng.uniform(0.1, 0.5) * _wander(rng, n, rate / 120)
+    breath = _filtered(rng.standard_normal(n), _resonances(np.fft.rfftfreq(n, 1 / rate), formants))
+    sound = _unit(voice) + rng.uniform(0.03, 0.3) * _unit(breath)
+    return _unit(sound * _line(n, knots, [0, 0.8, 1, 0.7, 0]))
+
+
+def siren(rng: Generator, rate: int) -> Curve:
+    """A wail, a yelp or two alternating tones."""
+    n = round(rng.uniform(2, 4) * rate)
+    sweep = np.sin(2 * np.pi * (_log_uniform(rng, 0.1, 6) * np.arange(n) / rate + rng.random()))
+    if rng.random() < 0.25:
+        sweep = 0.4 * np.sign(sweep)
+    pitch = _log_uniform(rng, 500, 1400) * (1 + rng.uniform(0.15, 0.45) * sweep)
+    return _unit(_voiced(pitch, rate, _timbre(rng)) * _line(n, [0, 0.05, 0.95, 1], [0, 1, 1, 0]))
+
+
+def horn(rng: Generator, rate: int) -> Curve:
+    """A steady chord or tone, held or pulsed: car horns, buzzers and beepers."""
+    n = round(rng.uniform(0.3, 2.5) * rate)
+    chord = rng.random() < 0.6
+    root = _log_uniform(rng, 280, 560) if chord else _log_uniform(rng, 400, 3500)
+    pitches = [root, root * rng.uniform(1.15, 1.3)] if chord else [root]
+    sound = np.sum([_voiced(np.full(n, hz), rate, _timbre(rng)) for hz in pitches], axis=0)
+    if rng.random() < 0.4:
+        sound *= np.sin(2 * np.pi * rng.uniform(1, 6) * np.arange(n) / rate) > -0.2
+    return _unit(sound * _line(n, [0, 0.02, 0.97, 1], [0, 1, 1, 0]))
+
+
+def meow(rng: Generator, rate: int) -> Curve:
+    """A smooth, bright call whose mouth opens and closes."""
+    n = round(rng.uniform(0.5, 1.6) * rate)
+    knots = [0, rng.uniform(0.2, 0.4), rng.uniform(0.5, 0.75), 1]
+    arc = _line(n, knots, [rng.uniform(0.7, 0.95), 1, rng.uniform(0.9, 1), rng.uniform(0.65, 0.9)])
+    pitch = _log_uniform(rng, 380, 850) * arc * (1 + 0.006 * _wander(rng, n, rate / 15))
+    mouth = rng.uniform(1300, 2000) * _line(n, knots, [0.5, 1.1, rng.uniform(0.8, 1), 0.55])
+    voice = _voiced(pitch, rate, lambda hz: _resonances(hz / mouth, [(1, 0.25), (2.1, 0.3), (3.4, 0.5)]))
+    return _unit(voice * _line(n, knots, [0.05, 1, 0.9, 0]))
+
+
+def birdsong(rng: Generator, rate: int) -> Curve:
+    """A run of short, high whistles."""
+    centre, length = _log_uniform(rng, 1500, 5000), _log_uniform(rng, 0.04, 0.4)
+    parts = []
+    for _ in range(int(rng.uniform(0.8, 2) / length / 2) + 1):
+        n = round(length * rng.uniform(0.7, 1.3) * rate)
+        pitch = centre * np.exp(0.15 * _wander(rng, n, n / 3))
+        whistle = np.sin(2 * np.pi * np.cumsum(pitch) / rate) * np.hanning(n)
+        parts += [whistle, np.zeros(round(n * rng.uniform(0.1, 1.5)))]
+    return _unit(np.concatenate(parts))
+
+
+def melody(rng: Generator, rate: int) -> Curve:
+    """A few notes, held or plucked, with some vibrato."""
+    root, timbre, decay = _log_uniform(rng, 220, 1300), _timbre(rng), rng.choice([0, 0, 4])
+    notes = []
+    for _ in range(rng.integers(2, 6)):
+        time = np.arange(round(_log_uniform(rng, 0.15, 1.2) * rate)) / rate
+        vibrato = 1 + rng.uniform(0, 0.01) * np.sin(2 * np.pi * 5.5 * time)
+        note = _voiced(root * 2 ** (rng.integers(-5, 8) / 12) * vibrato, rate, timbre)
+        notes.append(note * np.exp(-decay * time) * _line(len(time), [0, 0.05, 0.9, 1], [0, 1, 1, 0]))
+    return _unit(np.concatenate(notes))
+
+
+def noise(rng: Generator, rate: int) -> Curve:
+    """Steady noise, from white to brown."""
+    return _noise(rng, 6 * rate, tilt=rng.uniform(0, 2))
+
+
+SOUNDS: dict[str, Callable[[Generator, int], Curve]] = {
+    make.__name__: make for make in (scream, siren, horn, meow, birdsong, melody, noise)
+}
+
+
+def _voiced(pitch: Curve, rate: int, gain: Callable[[Curve], Curve]) -> Curve:
+    phase = (2 * np.pi * (np.cumsum(pitch / rate) % 1)).astype(np.float32)
+    sound = np.zeros(len(pitch))
+    for harmonic in range(1, int(rate / 2 / pitch.min()) + 2):
+        hz = harmonic * pitch
+        sound += np.sin(harmonic * phase) * gain(hz) * (hz < rate / 2)
+    return sound
+
+
+def _resonances(hz: Curve, peaks: list[tuple[float, float]]) -> Curve:
+    parts = [0.6**n / (1 + ((hz - centre) / width) ** 2) for n, (centre, width) in enumerate(peaks)]
+    return np.asarray(sum(parts))
+
+
+def _timbre(rng: Generator) -> Callable[[Curve], Curve]:
+    centre, slope = _log_uniform(rng, 500, 3000), rng.uniform(1, 4)
+    return lambda hz: 1 / (1 + (hz / centre) ** slope)
+
+
+def _noise(rng: Generator, n: int, tilt: float) -> Curve:
+    return _unit(_filtered(rng.standard_normal(n), (np.fft.rfftfreq(n) + 0.003) ** (-tilt / 2)))
+
+
+def _filtered(sound: Curve, gains: NDArray[np.floating]) -> Curve:
+    return np.fft.irfft(np.fft.rfft(sound) * gains, len(sound))
+
+
+def _line(n: int, knots: list[float], values: list[float]) -> Curve:
+    return np.asarray(np.interp(np.linspace(0, 1, n), knots, values))
+
+
+def _wander(rng: Generator, n: int, step: float) -> Curve:
+    """A random curve of about unit size that turns every `step` samples."""
+    points = rng.standard_normal(int(n / step) + 2)
+    return np.asarray(np.interp(np.arange(n) / step, np.arange(len(points)), points))
+
+
+def _log_uniform(rng: Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _unit(sound: Curve) -> Curve:
+    return np.asarray(sound / np.sqrt(np.mean(sound**2)))

@@ -1,0 +1,1 @@
+"""Detectors: from audio to events, and how good those are."""
