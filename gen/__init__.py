@@ -1,0 +1,1 @@
+"""Planning, assembly, synthesis, sweeps, the command line and the Python API."""

@@ -1,0 +1,1 @@
+"""`make bench`: one module a topic, each with `measure()`."""

@@ -1,0 +1,1 @@
+"""The integer graph, its readers, the golden model, audio features and training."""

@@ -1,0 +1,1 @@
+"""Device descriptions and the Amaranth stream blocks."""
