@@ -1,0 +1,1 @@
+"""What runs inside the simulator: its main loop, the stream endpoints and the cocotb test."""
