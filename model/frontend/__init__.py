@@ -1,0 +1,1 @@
+"""The integer twins of the gateware around a network, from the microphone pin to the UART."""
