@@ -1,0 +1,1 @@
+"""Synthesis, placement and routing with Yosys and nextpnr."""
