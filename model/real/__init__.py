@@ -1,0 +1,1 @@
+"""Networks on real values, as frameworks define them, and their one lowering to the integer graph."""
