@@ -8,6 +8,7 @@ import random
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,8 @@ class Run:
 
     With `reset_at`, the same beats are first sent in reverse order, and that run is cut off after
     so many cycles by the reset. A run hangs when no port moves for `patience` cycles that the bench
-    did not cause, and is over `drain` cycles after the last expected beat.
+    did not cause, and is over `drain` cycles after the last expected beat. A `partial` run ends
+    at the first beat past those expected, which is then no fault. `stop_at` ends it in that cycle.
     """
 
     inputs: Sequence[Beats]
@@ -58,6 +60,9 @@ class Run:
     reset_at: int | None = None
     patience: int = 100_000
     drain: int = 500
+    partial: bool = False
+    stop_at: int = 0
+    record_probes: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,8 @@ class Outcome:
                     f"stream '{name}' broke the handshake in cycle {seen.broken_at:,}: "
                     "it changed or withdrew a beat that had not been taken"
                 )
+            if seen.count > expected and self.run.partial:
+                return None
             if seen.count > expected:
                 return f"stream '{name}' has a beat left over, after the {expected:,} that were expected"
         wanted = [*map(len, self.run.inputs), *self.run.expected]
@@ -132,45 +139,43 @@ class Bench:
     def run(self, runs: Sequence[Run], *, cycles: int = 0, waves: Waves | None = None) -> list[Outcome]:
         """Do the runs one after another. `cycles` is a guess at their total, to compile to suit."""
         beats = sum(len(beats) for run in runs for beats in run.inputs)
-        library = self.compile(optimise=max(cycles, beats) >= OPTIMISE_FROM_CYCLES, trace=waves is not None)
-        steps: list[tuple[Run, int]] = []
+        library = self.compile(cycles=max(cycles, beats), trace=waves is not None)
+        steps: list[Run] = []
+        numbers = []
         for run in runs:
             if run.reset_at:
-                other = replace(run, inputs=[beats[::-1] for beats in run.inputs], seed=run.seed + 1)
-                steps.append((other, run.reset_at))
-            steps.append((run, 0))
+                backwards = [beats[::-1] for beats in run.inputs]
+                steps.append(replace(run, inputs=backwards, seed=run.seed + 1, stop_at=run.reset_at))
+            steps.append(run)
+            numbers.append(len(steps))
 
         with tempfile.TemporaryDirectory(prefix="sedgen-sim-") as scratch:
             folder = Path(scratch)
-            script = [self._prepare(folder, number, *step) for number, step in enumerate(steps, start=1)]
+            script = [self._prepare(folder, number, step) for number, step in enumerate(steps, start=1)]
             (folder / "runs.json").write_text(json.dumps(script))
             log = run_cocotb(library, HARNESS / "stream_runs.py", folder, waves)
             if not (folder / "states.json").exists():
                 raise SedgenError(f"the simulation ended early:\n{log[-3000:]}")
             states = json.loads((folder / "states.json").read_text())
+            # A run takes three more cycles, to start, reset and stop.
+            starts = [0, *accumulate(state["control.cycles"] + 3 for state in states)]
+            return [self._collect(folder, n, steps[n - 1], states[n - 1], starts[n - 1]) for n in numbers]
 
-            outcomes, first_cycle = [], 0
-            for number, ((run, cut_at), state) in enumerate(zip(steps, states, strict=True), start=1):
-                if not cut_at:
-                    outcomes.append(self._collect(folder, number, run, state, first_cycle))
-                first_cycle += state["control.cycles"] + 3  # to start, reset and stop
-            return outcomes
-
-    def compile(self, *, optimise: bool, trace: bool = False) -> Path:
+    def compile(self, *, cycles: int, trace: bool = False) -> Path:
         template = Template(
             (HARNESS / "bench.sv.j2").read_text(), trim_blocks=True, undefined=StrictUndefined
         )
         top = template.render(vars(self), ports=[*self.inputs, *self.outputs])
         sources = [*self.sources, (HARNESS / "streams.sv").read_text(), top]
-        return compile_bench(sources, optimise=optimise, trace=trace)
+        return compile_bench(sources, optimise=cycles >= OPTIMISE_FROM_CYCLES, trace=trace)
 
     @property
     def _streams(self) -> list[Stream]:
         return [*self.inputs, *self.outputs, *self.probes]
 
-    def _prepare(self, folder: Path, number: int, run: Run, cut_at: int) -> dict[str, Any]:
+    def _prepare(self, folder: Path, number: int, run: Run) -> dict[str, Any]:
         """Write a run's input files, and list the harness registers to write before it and read after."""
-        write = {"control.cut_at": cut_at, "control.patience": run.patience, "control.drain": run.drain}
+        write = {"control.stop_at": run.stop_at, "control.patience": run.patience, "control.drain": run.drain}
         read = ["control.cycles"]
         seeds = random.Random(run.seed)
         for index, beats in enumerate(run.inputs):
@@ -185,7 +190,8 @@ class Bench:
                 f"end{index}.pauses.longest": min(pauses.longest, 2**31),
             }
         for index in range(len(self._streams)):
-            write[f"monitor{index}.record"] = int(not cut_at)
+            wanted = run.record_probes or index < len(self.inputs) + len(self.outputs)
+            write[f"monitor{index}.record"] = int(wanted and not run.stop_at)
             read += [f"monitor{index}.{name}" for name in ("count", "broken_at", "last_valid", "last_ready")]
         return {"write": write, "read": read}
 

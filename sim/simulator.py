@@ -154,7 +154,7 @@ def _compile_library(sources: Sequence[str], level: str, trace: bool, folder: Pa
             name = f"unit{unit_level}"
             (folder / f"{name}.cpp").write_text("".join(f'#include "{part.name}"\n' for part in unit))
             flags = [*_compiler_flags(unit_level), "-include", str(_precompiled_header(unit_level))]
-            _compile([*flags, f"-DVM_TRACE={int(trace)}", "-c", f"{name}.cpp"], folder)
+            _compile([*flags, f"-DTRACED={int(trace)}", "-c", f"{name}.cpp"], folder)
             objects.append(f"{name}.o")
     # The simulator program supplies Verilator's runtime and the C++ library.
     link = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else ["-nodefaultlibs", "-lgcc"]

@@ -8,7 +8,7 @@ extern "C" __attribute__((visibility("default"))) void open_model(Model *model) 
     model->clk = &bench->clk;
     model->busy = &bench->busy;
     model->eval = [] { bench->eval_step(); };
-#if VM_TRACE
+#if TRACED
     model->trace = [](VerilatedVcdC *waves) { bench->trace(waves, 99); };
 #endif
 }

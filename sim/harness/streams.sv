@@ -134,7 +134,7 @@ module bench_control (
     output logic [63:0] cycle
 );
     logic [31:0] request /*verilator public_flat_rw*/;
-    logic [63:0] cut_at /*verilator public_flat_rw*/;
+    logic [63:0] stop_at /*verilator public_flat_rw*/;
     logic [63:0] patience /*verilator public_flat_rw*/;
     logic [63:0] drain /*verilator public_flat_rw*/;
     logic [31:0] finished /*verilator public_flat_rd*/;
@@ -148,7 +148,7 @@ module bench_control (
         end else if (active) begin
             cycle <= cycle + 1;
             still <= moving ? 0 : still + 1;
-            if (surplus || cycle + 1 == cut_at || still >= (done ? drain : patience)) begin
+            if (surplus || cycle + 1 == stop_at || still >= (done ? drain : patience)) begin
                 active <= 0;
                 stop <= 1;
             end

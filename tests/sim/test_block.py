@@ -14,9 +14,9 @@ from sedgen.sim.block import BlockBench, run_block
 class RunningSum(wiring.Component):
     """Emits the sum so far, one cycle later, with an optional fault."""
 
-    def __init__(self, fault=None, shape=16):
+    def __init__(self, fault=None):
         self.fault = fault
-        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+        super().__init__({"i": In(stream.Signature(16)), "o": Out(stream.Signature(16))})
 
     def elaborate(self, platform):
         m = Module()
@@ -51,6 +51,16 @@ class SumAndDifference(wiring.Component):
         return m
 
 
+class WideWire(wiring.Component):
+    i: In(stream.Signature(9001))
+    o: Out(stream.Signature(9001))
+
+    def elaborate(self, platform):
+        m = Module()
+        wiring.connect(m, wiring.flipped(self.i), wiring.flipped(self.o))
+        return m
+
+
 VALUES = list(range(1, 101))
 SUMS = [sum(VALUES[: n + 1]) for n in range(100)]
 
@@ -72,8 +82,7 @@ def test_stalls_slow_a_run_and_follow_the_seed():
 
 def test_payloads_may_be_very_wide():
     values = [random.Random(seed).getrandbits(9000) for seed in range(3)]
-    result = run_block(RunningSum(shape=9003), values, 3, stalls="both")
-    assert result.beats == [values[0], values[0] + values[1], sum(values)]
+    assert run_block(WideWire(), values, 3, stalls="both").beats == values
 
 
 def test_several_signed_streams():
