@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -54,17 +55,23 @@ def files_under(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def stream_audio(path: Path, sample_rate: int) -> Iterator[Floats]:
-    """A file of any length in chunks, with its channels averaged."""
+@contextmanager
+def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
     if not path.is_file():
-        raise SedgenError(f"{path} is a folder, not audio" if path.is_dir() else f"{path} does not exist")
+        raise SedgenError(f"{path} is not an audio file" if path.exists() else f"{path} does not exist")
     try:
         with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-            yield from _resampled(_mono_chunks(file, path), file.samplerate, sample_rate, str(path))
+            yield file
     except soundfile.LibsndfileError as error:
         raise SedgenError(f"{path} cannot be read as audio: {error.error_string}") from None
     except OSError as error:
         raise SedgenError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def stream_audio(path: Path, sample_rate: int) -> Iterator[Floats]:
+    """A file of any length in chunks, with its channels averaged."""
+    with open_audio(path) as file:
+        yield from _resampled(_mono_chunks(file, path), file.samplerate, sample_rate, str(path))
 
 
 def read_audio(path: Path, sample_rate: int) -> Floats:

@@ -1,0 +1,1 @@
+"""Detecting and evaluating, as the command line and the Python API offer them."""

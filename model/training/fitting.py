@@ -1,0 +1,79 @@
+"""Gradient descent that can be interrupted."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..errors import SedgenError
+from .mixing import Batch
+from .network import Model
+from .recipe import Recipe
+
+_STEPS_BETWEEN_CHECKPOINTS = 50
+
+
+def fit(
+    model: Model,
+    batches: Callable[[int], Batch],
+    recipe: Recipe,
+    steps: int,
+    learning_rate: float,
+    checkpoint: Path,
+    report: Callable[[int, float], None],
+) -> int:
+    """Train in place, from the checkpoint if there is one, and return the step at which this began.
+
+    `report` gets the number of steps done and the recent loss.
+    """
+    warm_up = steps // 20
+    schedule = keras.optimizers.schedules.CosineDecay(
+        learning_rate / 10, max(1, steps - warm_up), 0.01, warmup_target=learning_rate, warmup_steps=warm_up
+    )
+    optimizer = keras.optimizers.AdamW(schedule, weight_decay=recipe.training.weight_decay)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "beta"])
+    optimizer.build(model.trainable_variables)
+    state = [*model.variables, *optimizer.variables]
+    if checkpoint.exists():
+        with np.load(checkpoint) as saved:
+            for variable, name in zip(state, saved.files, strict=True):
+                variable.assign(saved[name])
+
+    def descend(features: Any, targets: Any, somewhere: Any) -> Any:
+        with tf.GradientTape() as tape:
+            logits = model(features[..., None], training=True)
+            if recipe.task == "events":
+                loss = _event_loss(logits, targets, somewhere, recipe.network.delay)
+            else:
+                loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
+        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+        return loss
+
+    compiled = tf.function(descend, autograph=False)
+    first = int(optimizer.iterations.numpy())
+    recent = 0.0
+    for step in range(first, steps):
+        loss = float(compiled(*batches(step)))
+        if not np.isfinite(loss):
+            raise SedgenError(f"training diverged at step {step}; lower the recipe's learning_rate")
+        recent += (loss - recent) / min(step - first + 1, 100)
+        if (step + 1) % _STEPS_BETWEEN_CHECKPOINTS == 0 or step + 1 == steps:
+            partial = checkpoint.with_suffix(".partial.npz")
+            np.savez(partial, *[variable.numpy() for variable in state])
+            partial.replace(checkpoint)
+        report(step + 1, recent)
+    return first
+
+
+def _event_loss(logits: Any, targets: Any, somewhere: Any, delay: int) -> Any:
+    """Cross-entropy on frames where their labels are known, and on the whole example where they are not."""
+    logits, targets = logits[:, delay:], targets[:, : targets.shape[1] - delay]
+    unknown = tf.cast(somewhere > 0, tf.float32)
+    by_frame = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), axis=1)
+    # Linear softmax pooling pushes each frame towards 0 or 1, which is what places an event in time.
+    chances = tf.sigmoid(logits)
+    pooled = tf.reduce_sum(chances**2, axis=1) / (tf.reduce_sum(chances, axis=1) + 1e-7)
+    return tf.reduce_mean((1 - unknown) * by_frame - somewhere * tf.math.log(pooled + 1e-7))

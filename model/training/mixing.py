@@ -1,0 +1,149 @@
+"""Examples with exact frame labels, mixed from a pool.
+
+Independent sounds add in power, so the mixing is done on band powers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ..audio.features import Floats
+from .pool import Pool, Sound
+from .recipe import Recipe
+
+_DISTRACTORS_A_SECOND = 0.4
+_EVENTS_A_SECOND = 0.15
+_CLEAN_SNR_DB = (35.0, 70.0)
+_RIPPLES = 6
+
+
+class Batch(NamedTuple):
+    """`features` is (examples, frames, width). A classifier's `targets` is (examples, classes).
+
+    An event detector's is (examples, frames, classes), and `somewhere` is (examples, classes).
+    """
+
+    features: Floats
+    targets: Floats
+    somewhere: Floats
+
+
+class Mixer:
+    def __init__(self, pool: Pool, recipe: Recipe) -> None:
+        self._pool = pool
+        self._recipe = recipe
+        self._augmentation = recipe.augmentation
+        self._events = [shelf for shelf in pool.events if shelf]
+        orders = np.arange(1, _RIPPLES + 1)[:, None]
+        across = np.linspace(0, np.pi, recipe.front_end.bands)
+        self._ripples = np.cos(orders * across) / orders**0.7
+        self._centres_hz = recipe.front_end.band_edges_hz[1:-1]
+
+    def batch(self, step: int) -> Batch:
+        """The same step always gives the same batch, so that a resumed run equals an unbroken one."""
+        rng = np.random.default_rng([self._recipe.seed, 2, step])
+        make = self._mixture if self._recipe.task == "events" else self._block
+        return self._stack([make(rng) for _ in range(self._recipe.training.batch)])
+
+    def validation(self) -> Batch:
+        """Ten seconds each of a background and two distractors; every other one holds an event too."""
+        rng = np.random.default_rng([self._recipe.seed, 3])
+        frames = round(10 / self._recipe.front_end.frame_seconds)
+        examples = []
+        for index in range(self._recipe.training.validation_mixtures):
+            power, targets = self._stretch_of(self._pool.backgrounds.draw(rng), frames, rng)
+            sounds = [self._pool.distractors.draw(rng) for _ in range(2 if self._pool.distractors else 0)]
+            if index % 2:
+                sounds.append(self._events[index // 2 % len(self._events)].draw(rng))
+            loudest = 1.0
+            for sound in sounds:
+                gain = _from_db(rng.uniform(*self._augmentation.snr_db))
+                start = int(rng.integers(max(1, frames - len(sound.power))))
+                _add(power, targets, gain * sound.power, sound.targets, start)
+                loudest = max(loudest, gain)
+            power *= _from_db(rng.uniform(*self._augmentation.level_db)) / loudest
+            examples.append((power, targets, np.zeros_like(targets[0])))
+        return self._stack(examples)
+
+    def _stack(self, examples: list[tuple[Floats, Floats, Floats]]) -> Batch:
+        power, targets, somewhere = map(np.stack, zip(*examples, strict=True))
+        return Batch(self._recipe.front_end.from_power(power), targets, somewhere)
+
+    def _mixture(self, rng: Generator) -> tuple[Floats, Floats, Floats]:
+        pool, frames = self._pool, self._recipe.example_frames
+        seconds = frames * self._recipe.front_end.frame_seconds
+        is_scene = bool(pool.scenes) and (not self._events or rng.random() < 0.5)
+        bed = (pool.scenes if is_scene else pool.backgrounds).draw(rng)
+        power, targets = self._stretch_of(bed, frames, rng)
+        power *= self._equalizer(rng)
+        if rng.random() < 0.3:
+            other = self._stretch_of(pool.backgrounds.draw(rng), frames, rng)[0]
+            power += other * _from_db(-rng.uniform(*self._augmentation.snr_db))
+        clean = not is_scene and rng.random() < self._augmentation.clean
+        quieter = _from_db(-rng.uniform(*_CLEAN_SNR_DB) + self._augmentation.snr_db[1]) if clean else 1.0
+        power *= quieter
+        count = rng.poisson(_DISTRACTORS_A_SECOND * seconds * (0.2 if is_scene else 1))
+        sounds = [pool.distractors.draw(rng) for _ in range(count if pool.distractors else 0)]
+        if self._events:
+            count = rng.poisson(_EVENTS_A_SECOND * seconds * len(self._events) ** 0.5)
+            sounds += [self._events[at].draw(rng) for at in rng.integers(len(self._events), size=count)]
+        loudest = 1.0
+        for sound in sounds:
+            stretch = self._augmentation.stretch ** rng.uniform(-1, 1)
+            kept = np.arange(0, len(sound.power) - 0.5, stretch).round().astype(int)
+            shaped = sound.power[kept] * self._equalizer(rng)
+            snr_db = rng.uniform(*self._augmentation.snr_db) if not clean else self._augmentation.snr_db[1]
+            gain = _from_db(snr_db - clean * rng.uniform(0, 15))
+            shaped *= gain * sound.power[kept].sum() / max(shaped.sum(), 1e-12)
+            start = int(rng.integers(-len(kept) // 4, max(1, frames - 3 * len(kept) // 4)))
+            _add(power, targets, shaped, sound.targets[kept], start)
+            loudest = max(loudest, gain)
+        power *= self._microphone(rng) * (_from_db(rng.uniform(*self._augmentation.level_db)) / loudest)
+        return power, targets, bed.somewhere
+
+    def _block(self, rng: Generator) -> tuple[Floats, Floats, Floats]:
+        sound, frames = self._events[rng.integers(len(self._events))].draw(rng), self._recipe.example_frames
+        power = np.zeros((frames, sound.power.shape[1]), np.float32)
+        # A clip's first block, with the attack in it, is always one of those that vote.
+        start = 0 if rng.random() < 0.25 else rng.integers(max(1, len(sound.power) - frames // 2))
+        part = sound.power[start : start + frames]
+        power[: len(part)] = part * self._equalizer(rng)
+        if rng.random() >= self._augmentation.clean:
+            bed = self._stretch_of(self._pool.backgrounds.draw(rng), frames, rng)[0]
+            power[: len(part)] += bed[: len(part)] * _from_db(-rng.uniform(*self._augmentation.snr_db))
+        power *= _from_db(rng.uniform(*self._augmentation.level_db))
+        return power, sound.targets[0], sound.somewhere
+
+    def _stretch_of(self, sound: Sound, frames: int, rng: Generator) -> tuple[Floats, Floats]:
+        """`frames` from anywhere in the sound, which repeats if it is too short."""
+        spare = len(sound.power) - frames
+        kept = (np.arange(frames) + rng.integers(spare + 1 if spare >= 0 else len(sound.power))) % len(
+            sound.power
+        )
+        return sound.power[kept], sound.targets[kept]
+
+    def _equalizer(self, rng: Generator) -> Floats:
+        curve_db = rng.normal(0, self._augmentation.equalizer_db, _RIPPLES) @ self._ripples
+        return np.asarray(10 ** (curve_db / 10), np.float32)
+
+    def _microphone(self, rng: Generator) -> Floats:
+        """Now and then no bass, or no treble, as from a small microphone or a codec."""
+        response = np.ones_like(self._centres_hz)
+        if self._augmentation.equalizer_db:
+            if rng.random() < 0.3:
+                response /= 1 + (rng.uniform(80, 400) / self._centres_hz) ** 4
+            if rng.random() < 0.2:
+                response /= 1 + (self._centres_hz / rng.uniform(3400, 7500)) ** 24
+        return response.astype(np.float32)
+
+
+def _add(power: Floats, targets: Floats, more_power: Floats, more_targets: Floats, start: int) -> None:
+    inside = slice(max(0, -start), len(power) - start)
+    place = slice(max(0, start), max(0, start) + len(more_power[inside]))
+    power[place] += more_power[inside]
+    np.maximum(targets[place], more_targets[inside], out=targets[place])
+
+
+def _from_db(decibels: float) -> float:
+    return float(10 ** (decibels / 10))
