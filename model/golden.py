@@ -46,7 +46,7 @@ def apply(op: Op, x: Tensor, *inputs: Ints) -> Ints:
         case Pool():
             return _pool(op, x, codes)
         case Lookup():
-            return op.table[codes - op.first]
+            return op.table[op.index(codes)]
         case Add():
             return codes + inputs[1]
         case Reshape():

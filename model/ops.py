@@ -94,8 +94,8 @@ class Conv:
     weights: Ints
     bias: Ints
     scale: tuple[float, ...]
-    rows: Slide = Slide()  # noqa: RUF009
-    columns: Slide = Slide()  # noqa: RUF009
+    rows: Slide = Slide()
+    columns: Slide = Slide()
     groups: int = 1
     pad_value: int = 0
 
@@ -262,22 +262,36 @@ class Pool:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """table[code - first]."""
+    """table[code - first], or with `edges`, table[how many edges are at most code - first].
+
+    Edges make a staircase, which serves an input too wide for one entry a code.
+    """
 
     name: str
     table: Ints
     first: int
     scale: tuple[float, ...]
     zero_point: int = 0
+    edges: Ints | None = None
 
     def __post_init__(self) -> None:
         _freeze(self, "table", self.table, 1)
         object.__setattr__(self, "first", int(self.first))
+        if self.edges is not None:
+            _freeze(self, "edges", self.edges, 1)
+            if len(self.edges) != len(self.table) - 1 or (np.diff(self.edges) < 0).any():
+                raise ValueError("its edges must rise, with one between each two entries")
+
+    def index(self, codes: Ints) -> Ints:
+        if self.edges is None:
+            return codes - self.first
+        return np.searchsorted(self.edges, codes - self.first, side="right")
 
     def infer(self, x: Tensor) -> Tensor:
-        if x.low < self.first or x.high >= self.first + len(self.table):
+        first, last = self.index(np.array([x.low, x.high]))
+        if first < 0 or last >= len(self.table):
             raise ValueError(f"its table does not cover the codes {x.low} to {x.high}")
-        used = self.table[x.low - self.first : x.high - self.first + 1]
+        used = self.table[first : last + 1]
         return Tensor(x.shape, int(used.min()), int(used.max()), self.scale, self.zero_point)
 
 
