@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from ..audio.features import Floats, FrontEnd
-from ..boundary import quantize
+from ..boundary import Encoding
 from ..errors import SedgenError
+from ..ops import Rounding
 from ..tensor import Ints, Reals, Tensor
 from .filters import PCM_HIGH, PCM_LOW, DotProduct, Framer, Logarithm
 from .spectrum import POWER_BITS, apply_taper, fft
@@ -60,10 +61,11 @@ class MelBands:
 
 @dataclass(frozen=True)
 class IntegerFrontEnd:
-    """The tables that make `settings` give codes of `tensor`, a network's input."""
+    """The tables that make `settings` give codes of `tensor`, a network's input, rounded as `encoding` has it."""
 
     settings: FrontEnd
     tensor: Tensor
+    encoding: Encoding | None = None
 
     def __post_init__(self) -> None:
         if self.settings.window > LARGEST_WINDOW:
@@ -75,6 +77,13 @@ class IntegerFrontEnd:
             raise SedgenError("the integer front end needs one scale for all of the network's input")
         if self.settings.mfccs and self.tensor.bits > 16:
             raise SedgenError(f"the integer front end gives MFCCs of up to 16 bits, not {self.tensor.bits}")
+
+    @property
+    def zero(self) -> float:
+        """A code is the whole number nearest to `value / scale + zero`."""
+        encoding = self.encoding or Encoding(self.tensor.shape)
+        zero = self.tensor.zero_point if encoding.zero is None else encoding.zero
+        return zero - 0.5 if encoding.rounding == Rounding.FLOOR else zero
 
     @cached_property
     def mel(self) -> MelBands:
@@ -91,17 +100,14 @@ class IntegerFrontEnd:
         settings, tensor = self.settings, self.tensor
         floor = (settings.floor_db - settings.offset_db) / settings.scale_db
         if settings.mfccs:
-            zero_point, low, high = 0, round(floor / self._level_unit), (1 << _DCT_LEVEL_BITS - 1) - 1
+            zero, low, high = 0.0, round(floor / self._level_unit), (1 << _DCT_LEVEL_BITS - 1) - 1
         else:
-            zero_point, low, high = (
-                tensor.zero_point,
-                int(quantize(np.array([floor]), tensor)[0]),
-                tensor.high,
-            )
+            encoding = self.encoding or Encoding(tensor.shape)
+            zero, low, high = self.zero, int(encoding.quantize(np.array([floor]), tensor)[0]), tensor.high
         # A full-scale sine is halved by the window's mean, by the window's scale, and between ±f.
         full_scale_db = 10 * math.log10((PCM_LOW / 8) ** 2 * ((1 << MEL_WEIGHT_BITS) - 1))
         unit_db = self._level_unit * settings.scale_db
-        offset = zero_point - (full_scale_db + settings.offset_db) / unit_db
+        offset = zero - (full_scale_db + settings.offset_db) / unit_db
         return Logarithm(self.mel.width, DB_PER_OCTAVE / unit_db, offset, low, high)
 
     @cached_property
@@ -113,7 +119,7 @@ class IntegerFrontEnd:
         shift = min(math.floor(math.log2(room / np.abs(weights).max())), 29 - self.tensor.bits)
         if shift < 1:
             raise SedgenError("the network's input is finer than the integer DCT; use fewer fraction bits")
-        start = (2 * self.tensor.zero_point + 1) << shift - 1
+        start = round((self.zero + 0.5) * 2**shift)
         codes = np.rint(weights * 2**shift).astype(np.int64)
         return DotProduct(codes, start, shift, self.tensor.low, self.tensor.high)
 
@@ -150,22 +156,28 @@ class IntegerFrontEnd:
         levels = self.logarithm(*self.band_powers(frames))
         return self.dct(levels) if self.dct else levels
 
-    def decibels(self, frames: Ints) -> Reals:
-        """Each band in dBFS as the logarithm has it, before the floor and the input quantizer."""
-        log, zero_point = self.logarithm, 0 if self.dct else self.tensor.zero_point
-        levels = log.fine(*self.band_powers(frames)) / 2**log.fraction - 0.5 - zero_point
-        decibels: Reals = levels * self._level_unit * self.settings.scale_db + self.settings.offset_db
-        return decibels
+    def errors_db(self, pcm: Ints) -> Reals:
+        """How far bands are from the float front end's, before the floor and the input quantizer.
+
+        Only those above -85 dBFS and within 50 dB of their frame's strongest are compared.
+        """
+        settings, log = self.settings, self.logarithm
+        levels = log.fine(*self.band_powers(self.framer().push(pcm))) / 2**log.fraction - 0.5
+        decibels = (levels - (0 if self.dct else self.zero)) * self._level_unit * settings.scale_db
+        power = settings.power((pcm / -PCM_LOW).astype(np.float32))
+        compared = power > np.maximum(10**-8.5, power.max(axis=1, keepdims=True) * 1e-5)
+        errors: Reals = decibels[compared] + settings.offset_db - 10 * np.log10(power[compared])
+        return errors
 
 
 class IntegerFeatureStream:
     """Like `FeatureStream`, with the values that the gateware gives to a network whose input is `tensor`."""
 
-    def __init__(self, front_end: FrontEnd, tensor: Tensor) -> None:
-        self._front_end = IntegerFrontEnd(front_end, tensor)
+    def __init__(self, front_end: FrontEnd, tensor: Tensor, encoding: Encoding | None = None) -> None:
+        self._front_end = IntegerFrontEnd(front_end, tensor, encoding)
         self._framer = self._front_end.framer()
 
     def push(self, samples: Floats) -> Floats:
         """The frames that these samples in ±1 complete, as real values (frames, width)."""
         codes = self._front_end.codes(self._framer.push(to_pcm(samples)))
-        return self._front_end.tensor.real(codes).astype(np.float32)
+        return ((codes - self._front_end.zero) * self._front_end.tensor.scale[0]).astype(np.float32)

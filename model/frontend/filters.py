@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..tensor import Ints
 
 SAMPLE_RATE = 16_000
+MANTISSA_BITS = 8
 PCM_BITS = 16
 PCM_LOW, PCM_HIGH = -(1 << PCM_BITS - 1), (1 << PCM_BITS - 1) - 1
 
@@ -62,7 +63,10 @@ class Pole:
 
 
 class HighPass:
-    """`y = x - (total >> shift)`, then `total += gain * y`. A constant input decays to exactly zero."""
+    """`y = (total >> shift) - x`, then `total -= gain * y`. A constant input decays to exactly zero.
+
+    It inverts, which nothing after it can tell, and which spares the gateware a row of inverters.
+    """
 
     def __init__(self, pole: Pole) -> None:
         self._pole = pole
@@ -73,7 +77,7 @@ class HighPass:
         steps = accumulate(samples.tolist(), lambda t, x: t + gain * (x - (t >> shift)), initial=self._total)
         totals = np.fromiter(steps, np.int64, len(samples) + 1)
         self._total = int(totals[-1])
-        return samples - (totals[:-1] >> shift)
+        return (totals[:-1] >> shift) - samples
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Logarithm:
     """`octave * log2(power / 4 ** gain) + offset`, rounded and clipped, for a power of `width` bits.
 
     The power is shifted left until its top bit is set, each shift takes `step` off, and a table of
-    the next `index_bits` bits adds the rest. Its lowest bit is always set, so zero needs no special case.
+    the next eight bits adds the rest. Its lowest bit is always set, so zero needs no special case.
     """
 
     width: int
@@ -89,7 +93,6 @@ class Logarithm:
     offset: float
     low: int
     high: int
-    index_bits: int = 8
 
     @property
     def fraction(self) -> int:
@@ -111,7 +114,7 @@ class Logarithm:
 
     @cached_property
     def table(self) -> Ints:
-        size = 1 << self.index_bits
+        size = 1 << MANTISSA_BITS
         mantissas = 1 + (np.arange(size) + 0.5) / size
         entries: Ints = np.rint(np.log2(mantissas) * self.step / 2**self.table_shift).astype(np.int64)
         return entries
@@ -119,7 +122,7 @@ class Logarithm:
     def fine(self, power: Ints, gain: Ints | int = 0) -> Ints:
         """The result before its `fraction` bits are dropped and it is clipped."""
         mantissa, length = np.frexp(power | 1)  # exact, as no power has more than 53 bits
-        index = ((mantissa - 0.5) * (2 << self.index_bits)).astype(np.int64)
+        index = ((mantissa - 0.5) * (2 << MANTISSA_BITS)).astype(np.int64)
         steps = self.width - length.astype(np.int64) + 2 * gain
         result: Ints = self.start - self.step * steps + (self.table[index] << self.table_shift)
         return result

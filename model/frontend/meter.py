@@ -1,7 +1,6 @@
 """The sound level meter: the A-weighted equivalent level of each second, in tenths of a decibel."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ A_POLES = Pole(1, 7), Pole(1, 7), Pole(5, 7), Pole(1, 2)
 ECHO_SHIFT = 3
 EXTRA_BITS = 2  # keep the filters' rounding under a microphone's own noise
 WEIGHTED_BITS = PCM_BITS + EXTRA_BITS + 2  # the impulse response sums to less than 4 in magnitude
-ENERGY_BITS = 2 * (WEIGHTED_BITS - 1) + SAMPLE_RATE.bit_length()
+ENERGY_BITS = 2 * (PCM_BITS - 1 + EXTRA_BITS) + SAMPLE_RATE.bit_length() + 1  # no power is doubled
 
 DEFAULT_SENSITIVITY = -26.0
 _CALIBRATOR_DB = 94.0
@@ -51,7 +50,7 @@ def level_logarithm(sensitivity: float) -> Logarithm:
     gain = abs(math.prod(poles) * (1 + delay / 2**ECHO_SHIFT)) * 2**EXTRA_BITS
     full_scale_db = 10 * math.log10(SAMPLE_RATE * (gain * PCM_LOW) ** 2 / 2)
     offset_db = _CALIBRATOR_DB - sensitivity - full_scale_db
-    return Logarithm(ENERGY_BITS, 10 * DB_PER_OCTAVE, 10 * offset_db, low=0, high=2047, index_bits=6)
+    return Logarithm(ENERGY_BITS, 10 * DB_PER_OCTAVE, 10 * offset_db, low=0, high=2047)
 
 
 class Meter:
@@ -65,11 +64,15 @@ class Meter:
         return self._logarithm((self._seconds.push(self._weighting.push(samples)) ** 2).sum(axis=1))
 
 
-def sound_levels(path: Path, sensitivity: float = DEFAULT_SENSITIVITY) -> Iterator[float]:
+def sound_levels(path: Path | str, sensitivity: float = DEFAULT_SENSITIVITY) -> list[float]:
     """The level in dB(A) that a node would report for each whole second of a recording."""
     conditioner, meter = Conditioner(settle=0), Meter(sensitivity)
-    for samples in stream_audio(path, SAMPLE_RATE):
-        yield from (meter.push(conditioner.push(to_pcm(samples))) / 10).tolist()
+    levels: list[float] = []
+    for samples in stream_audio(Path(path), SAMPLE_RATE):
+        levels += (meter.push(conditioner.push(to_pcm(samples))) / 10).tolist()
+    if not levels:
+        raise SedgenError(f"{path} is shorter than the one second that a level takes")
+    return levels
 
 
 def equivalent_level(levels: list[float]) -> float:

@@ -1,0 +1,1 @@
+"""Simulating a node at its pins."""

@@ -1,0 +1,16 @@
+"""The cocotb test. It sleeps through the run of run.json, and saves the registers that it names."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import cocotb
+
+
+@cocotb.test()
+async def node_run(bench: Any) -> None:
+    run = json.loads(Path("run.json").read_text())
+    await bench.clk.rising_edge
+    bench.length.value = run["cycles"]
+    await bench.finished.rising_edge
+    Path("state.json").write_text(json.dumps({name: int(getattr(bench, name).value) for name in run["read"]}))
