@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from ..model.graph import Graph
+
 
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1, footer: Sequence[object] = ()
@@ -23,6 +25,11 @@ def print_table(
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400).print(
         table
     )
+
+
+def note_approximations(graph: Graph) -> None:
+    for note in graph.approximations:
+        print(f"sedgen: note: layer '{note.layer}' is approximated: {note.what}", file=sys.stderr)
 
 
 def progress() -> Progress:

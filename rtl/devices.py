@@ -33,7 +33,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Family:
-    """`ram_shapes` are a block RAM's (depth, width) modes, and `dsp_widths` its multiplier's signed inputs."""
+    """`ram_shapes` are a block RAM's (depth, width) modes; `dsp_widths` are a DSP's signed inputs."""
 
     name: str
     lut_inputs: int
@@ -47,6 +47,11 @@ class Family:
     @property
     def is_xilinx(self) -> bool:
         return self.name.startswith("xc")
+
+    def cost(self, *, cells: float = 0, gates: float = 0, flops: float = 0) -> Resources:
+        """The cost of `cells` registered LUTs or adder bits, `gates` LUT4s and `flops` lone flip-flops."""
+        lut = cells + gates * (1 if self.lut_inputs == 4 else 0.6) + (flops if self.is_ice40 else 0)
+        return Resources(lut, cells + flops)
 
 
 _RAM_18K = (512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1)

@@ -1,0 +1,171 @@
+"""The planner: the design that answers a request, or a message that says what would."""
+
+import math
+from dataclasses import replace
+from functools import cache, lru_cache
+
+from ..model.errors import SedgenError
+from ..model.graph import Graph
+from ..model.streaming import timings
+from ..rtl.devices import DEVICES, Resources
+from .planning.assembly import Prices, assemble
+from .planning.request import LayerPlan, Plan, Request
+from .planning.search import Choice, Space, rough_lut
+from .planning.stages import Target
+
+__all__ = ["LayerPlan", "Plan", "Request", "plan"]
+
+# A hard block is used where it saves more LUTs than this, until logic runs out.
+PRICES = {"ice40": Prices(25, 45), "ecp5": Prices(25, 120), "xc7": Prices(25, 150), "xcup": Prices(25, 150)}
+FREE = Prices(0, 8)
+# The search for the fastest design stops when it has the latency to within this ratio.
+PRECISION = 1.01
+
+_space = lru_cache(maxsize=8)(Space)
+
+
+def plan(graph: Graph, request: Request | None = None, *, must_fit: bool = True) -> Plan:
+    """Without `must_fit`, a design that is too large comes back with `fits` false and no error."""
+    request = request or Request()
+    planner = _Planner(graph, request)
+    if request.reuse is not None:
+        result = planner.by_reuse(request.reuse)
+    elif request.cycles is not None:
+        result = planner.within(request.cycles) or planner.too_large(request.cycles)
+    else:
+        result = planner.fastest() or planner.too_large(math.inf)
+    if must_fit and not result.fits:
+        raise SedgenError(f"{_what_ran_out(result)}. {_what_would_fit(graph, request)}")
+    return result
+
+
+class _Planner:
+    def __init__(self, graph: Graph, request: Request) -> None:
+        if request.endless:
+            timings(graph)
+        self.graph, self.request = graph, request
+        family = request.chip.family
+        self.space = _space(graph, Target(family, request.endless))
+        self.prices = PRICES[family.name]
+        # Dearer prices steer the search to foldings that suit a device with few blocks to spare.
+        self.scarcities = [
+            Prices(dsp, self.prices.bram * times)
+            for times in (1, 2, 4, 8)
+            for dsp in (self.prices.dsp, math.inf)
+        ]
+        self.realise = cache(self._realise)
+
+    def _realise(self, choice: Choice) -> Plan:
+        arguments = self.graph, self.request, self.space.stages, [option.folding for option in choice]
+        result = assemble(*arguments, self.prices)
+        near = rough_lut(choice, self.request.limits) < 1.3 * self.request.limits.lut
+        return result if result.fits or not near else assemble(*arguments, FREE)
+
+    def _cycles(self, result: Plan) -> int:
+        return result.interval if self.request.endless else result.latency
+
+    def by_reuse(self, reuse: int) -> Plan:
+        choices = (self.space.by_reuse(reuse, prices) for prices in self.scarcities)
+        result = self.realise(next(choices))
+        return result if result.fits else self.realise(self._leanest([*choices])[0])
+
+    def _leanest(self, choices: list[Choice]) -> list[Choice]:
+        return sorted(dict.fromkeys(choices), key=lambda choice: rough_lut(choice, self.request.limits))
+
+    def _meeting(self, cycles: float, prices: Prices) -> Plan | None:
+        """The cheapest design at these prices whose exact latency is at most `cycles`, fit or not."""
+        aim = cycles * 1.03
+        while choice := self.space.cheapest(aim, prices):
+            result = self.realise(choice)
+            if self._cycles(result) <= cycles:
+                return result
+            aim = self.space.latency(choice) * min(0.999, max(cycles / self._cycles(result), 0.9))
+        fastest = self.realise(self.space.extreme(prices, fastest=True))
+        return fastest if self._cycles(fastest) <= cycles else None
+
+    def within(self, cycles: float) -> Plan | None:
+        """The smallest design that fits and is fast enough."""
+        limits, found = self.request.limits, []
+        for prices in self.scarcities:
+            choice = self.space.cheapest(cycles * 1.03, prices) or self.space.extreme(prices, fastest=True)
+            if rough_lut(choice, limits) > 1.3 * limits.lut:
+                continue
+            if (result := self._meeting(cycles, prices)) and result.fits:
+                found.append(result)
+                # Scarcity matters only once a kind of block has run out.
+                if result.resources.dsp < limits.dsp and result.resources.bram < limits.bram:
+                    break
+        return min(found, key=lambda result: self._size(result.resources), default=None)
+
+    def _size(self, resources: Resources) -> float:
+        return resources.lut + resources.dsp * self.prices.dsp + resources.bram * self.prices.bram
+
+    def _fitting(self, aim: float) -> Plan | None:
+        """A design of about this latency that fits."""
+        limits = self.request.limits
+        choices = [choice for prices in self.scarcities if (choice := self.space.cheapest(aim, prices))]
+        likely = [
+            choice for choice in self._leanest(choices)[:2] if rough_lut(choice, limits) < 1.1 * limits.lut
+        ]
+        return next((result for result in map(self.realise, likely) if result.fits), None)
+
+    def fastest(self) -> Plan | None:
+        space = self.space
+        low = space.latency(space.extreme(self.prices, fastest=True)) * PRECISION
+        if best := self._fitting(low):
+            return best
+        high = max(space.latency(space.extreme(prices, fastest=False)) for prices in self.scarcities)
+        best = self._fitting(high) or self.within(math.inf)
+        while best and high > low * PRECISION:
+            middle = math.sqrt(low * high)
+            if result := self._fitting(middle):
+                best, high = min(result, best, key=self._cycles), middle
+            else:
+                low = middle
+        return best
+
+    def too_large(self, cycles: float) -> Plan:
+        """What the request would take, for the message that it does not fit."""
+        if result := self._meeting(cycles, self.prices):
+            return result
+        least = self._cycles(self.realise(self.space.extreme(self.prices, fastest=True)))
+        raise SedgenError(
+            f"no design takes only {cycles:,} cycles: at one input pixel a cycle, this model takes {least:,}. "
+            + _what_would_fit(self.graph, self.request)
+        )
+
+
+def _what_ran_out(result: Plan) -> str:
+    request, chip = result.request, result.request.chip
+    names = {"lut": "logic cells" if chip.family.is_ice40 else "LUTs", "ff": "flip-flops"}
+    used, limits = result.resources.rounded(), request.limits.rounded()
+    spilled = [
+        name for field, name in (("dsp", "DSPs"), ("bram", "block RAMs")) if used[field] >= limits[field]
+    ]
+    field = request.exceeded(result.resources)[0]
+    capped = field == "lut" and limits[field] == request.max_lut
+    limit = (
+        f"--max-lut allows {limits[field]:,}"
+        if capped
+        else f"{limits[field]:,} of its {chip.capacity.rounded()[field]:,} are sure to route"
+    )
+    text = f"the design does not fit the {chip.name}: it needs {used[field]:,} {names[field]}, and {limit}"
+    text += f" (with {used['dsp']} of {limits['dsp']} DSPs and {used['bram']} of {limits['bram']} block RAMs in use"
+    return text + (f"; what the {' and '.join(spilled)} cannot hold goes into logic)" if spilled else ")")
+
+
+def _what_would_fit(graph: Graph, request: Request) -> str:
+    open_request = replace(request, reuse=None, cycles=None)
+    if fastest := _Planner(graph, open_request).fastest():
+        cycles = fastest.interval if request.endless else fastest.latency
+        return f"The fastest design that fits takes {cycles:,} cycles: ask for --cycles {cycles} or more"
+    uncapped = replace(open_request, max_dsp=None, max_lut=None, max_bram=None)
+    others = sorted(DEVICES.values(), key=lambda device: (device.name != request.device, device.capacity.lut))
+    for device in others:
+        if smallest := _Planner(graph, replace(uncapped, device=device.name)).within(math.inf):
+            used = smallest.resources.rounded()
+            return (
+                f"No folding fits. The smallest design fits --device {device.name}, "
+                f"with --max-lut {used['lut']} --max-dsp {used['dsp']} --max-bram {used['bram']} or more"
+            )
+    return "No folding fits any device: make the model's weights or feature maps smaller"

@@ -1,0 +1,173 @@
+"""Multiplying by table constants in logic, and adding many terms in a pipelined tree.
+
+A constant is recoded when the design is built, into radix-4 digits from -2 to 2. A digit times an
+unsigned value is then one LUT4 a bit. A negative digit takes the value's complement, so every partial
+product is unsigned and too large by a known amount, which the layer's bias takes back for free.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from amaranth.hdl import Array, Cat, Const, Module, Shape, Signal, Value
+from numpy.typing import NDArray
+
+from ..model.tensor import Ints, bits_for
+from .block import register
+from .table import Field
+
+
+def digit_count(low: int, high: int) -> int:
+    """How many digits the constants from `low` to `high` need. All but the top one are from -2 to 1."""
+    count = 1
+    while low < -2 or high > 2:
+        low, high, count = (low + 2) >> 2, (high + 2) >> 2, count + 1
+    return count
+
+
+def recode(constants: NDArray[Any], count: int) -> Ints:
+    """The digits, lowest first, along a new last axis."""
+    digits = []
+    for _ in range(count - 1):
+        digits.append(((constants + 2) & 3) - 2)
+        constants = (constants + 2) >> 2
+    return np.stack([*digits, constants], axis=-1).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Term:
+    """(value + carry) * 2**shift, which is there `time` cycles after the operands."""
+
+    value: Value
+    low: int
+    high: int
+    shift: int = 0
+    time: int = 1
+    carry: Value | None = None
+
+
+@dataclass(frozen=True)
+class Digit:
+    """A factor that is one of `choices`, each zero or plus or minus a power of two."""
+
+    choices: tuple[int, ...]
+
+    @classmethod
+    def of(cls, factors: Ints) -> "Digit":
+        # Zero goes last, so that as a fifth choice it has a code bit to itself.
+        return cls(tuple(sorted(set(factors.ravel().tolist()), key=lambda factor: (factor == 0, factor))))
+
+    @property
+    def is_zero(self) -> bool:
+        return self.choices == (0,)
+
+    def field(self, factors: Ints) -> Field:
+        codes = (factors[:, None] == np.array(self.choices)).argmax(axis=1)
+        return codes, (len(self.choices) - 1).bit_length()
+
+    @staticmethod
+    def excess(factors: Ints, bits: int) -> NDArray[Any]:
+        """By how much the partial product exceeds the true one, for an operand of `bits` bits."""
+        return np.maximum(-factors, 0).astype(object) * ((1 << bits) - 1)
+
+    def times(self, m: Module, x: Value, code: Value, shift: int) -> Term:
+        """The registered partial product."""
+        high = max(map(abs, self.choices)) * ((1 << len(x)) - 1)
+        multiples = [
+            (x if factor > 0 else ~x).shift_left(abs(factor).bit_length() - 1) if factor else Const(0)
+            for factor in self.choices
+        ]
+        if len(multiples) == 1:
+            return Term(multiples[0], 0, high, shift, time=0)
+        product = Signal(range(high + 1), name="partial", reset_less=True)
+        if len(multiples) == 5 and not self.choices[4]:
+            # Four choices fill a LUT4, and the flip-flop's own reset gives the fifth.
+            chosen = Array(multiples[:4])[code[:2]]
+            m.d.sync += product.eq(chosen & ~code[2].replicate(len(product)))
+            with m.If(code[2]):
+                m.d.sync += product[:-1].eq(0)
+        else:
+            m.d.sync += product.eq(_select(code, multiples, len(product)))
+        return Term(product, 0, high, shift)
+
+    @property
+    def time(self) -> int:
+        return int(len(self.choices) > 1)
+
+
+def _select(code: Value, values: Sequence[Value], bits: int) -> Value:
+    """values[code] as gates, so that synthesis makes no reset of a zero and splits no iCE40 tile."""
+    result = Const(0, bits)
+    for n, value in enumerate(values):
+        result |= value & (code == n).replicate(bits)
+    return result
+
+
+def tree_time(times: Sequence[int]) -> int:
+    """When `add_up` can have the sum of terms that come at these times."""
+    time, waiting = 0, times.count(0)
+    while waiting > 1 or time < max(times, default=0):
+        time += 1
+        waiting = (waiting + 1) // 2 + times.count(time)
+    return time
+
+
+def add_up(m: Module, terms: Sequence[Term], bits: int, time: int) -> Term:
+    """The sum modulo 2**bits at `time`, from a tree with a register after every adder.
+
+    Terms of the same weight meet first, where the adders are narrowest.
+    """
+    terms = [term for term in terms if term.shift < bits]
+    if not terms:
+        return Term(Const(0, 1), 0, 0, time=time)
+    waiting = [term for term in terms if term.time == 0]
+    for now in range(1, time + 1):
+        waiting.sort(key=lambda term: (term.high - term.low << term.shift, term.shift))
+        # The smallest term is the cheapest to delay.
+        odd = len(waiting) % 2
+        sums = [_delay(m, term) for term in waiting[:odd]]
+        sums += [_add(m, a, b, bits) for a, b in zip(waiting[odd::2], waiting[odd + 1 :: 2], strict=True)]
+        waiting = sums + [term for term in terms if term.time == now]
+    (total,) = waiting
+    return total
+
+
+def plus(a: Value, b: Value, carry: Value | None, bits: int) -> Value:
+    """a + b + carry modulo 2**bits, in one carry chain."""
+    a, b = (_resize(operand, bits) for operand in (a, b))
+    return (a + b)[:bits] if carry is None else (Cat(1, a) + Cat(carry, b))[1 : bits + 1]
+
+
+def _resize(value: Value, bits: int) -> Value:
+    fill = value[-1] if value.shape().signed else Const(0, 1)
+    return Cat(value[:bits], fill.replicate(max(bits - len(value), 0)))
+
+
+def _delay(m: Module, term: Term) -> Term:
+    carry = None if term.carry is None else register(m, term.carry, "carry")
+    return replace(term, value=register(m, term.value, "sum"), carry=carry)
+
+
+def _add(m: Module, a: Term, b: Term, bits: int) -> Term:
+    if a.shift > b.shift:
+        a, b = b, a
+    gap = b.shift - a.shift
+    # Only unshifted terms have carries. One goes into this adder, and the other into a later one.
+    carry, later = (a.carry, b.carry) if a.carry is not None else (b.carry, None)
+    low, high = a.low + (b.low << gap), a.high + (b.high << gap) + (carry is not None)
+    width = min(bits_for(low, high), bits - a.shift)
+    if carry is None and gap < width:
+        lower = _resize(a.value, width)
+        total = Cat(lower[:gap], plus(lower[gap:], b.value, None, width - gap))
+    else:
+        total = plus(a.value, b.value.shift_left(gap), carry, width)
+    held = register(m, total, "sum", Shape(width, low < 0))
+    return Term(held, low, high, a.shift, carry=None if later is None else register(m, later, "carry"))
+
+
+def tree_cells(operands: float, bits: int, digits: int) -> float:
+    """The adder bits that sum the partial products of `operands` values of `bits` bits."""
+    return digits * max(operands - 1, 0) * (bits + 2.8) + (digits - 1) * (
+        bits + 4.5 + np.log2(max(operands, 1))
+    )
