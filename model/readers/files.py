@@ -5,6 +5,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -27,28 +29,41 @@ _DAMAGE = (
 
 def read_model(path: Path, input_type: str | None = None) -> Graph:
     """The integer graph of a model file. `input_type`, such as 'fixed<8,4>', is for a model with none."""
+    source = read_source(path, input_type)
+    if isinstance(source, Graph):
+        return source
+    return lower(source, None if input_type is None else parse_input_type(input_type))
+
+
+def read_source(path: Path, input_type: str | None = None) -> Network | Graph:
+    """What a file holds: a network on real values, or a graph, which `input_type` must then match."""
     given = None if input_type is None else parse_input_type(input_type)
-    source = read_source(path)
-    if isinstance(source, Network):
-        return lower(source, given)
-    own = source.input
-    if given and (given.low, given.high, given.scale, 0) != (own.low, own.high, own.scale, own.zero_point):
-        raise SedgenError(
-            f"{path} has an input type of its own, which is not {input_type}; leave the option out"
-        )
+    kind = _kind(path)
+    with _reading(path, kind):
+        source = _read(path, kind)
+    if given and isinstance(source, Graph) and replace(given, shape=source.input.shape) != source.input:
+        raise SedgenError(f"{path} has an input type of its own, which is not {input_type}; leave that out")
     return source
 
 
-def read_source(path: Path) -> Network | Graph:
-    """What a file holds: a network on real values, or one that is in integers already."""
-    kind = _kind(path)
-    with _reading(path, kind):
-        if kind == "sedgen":
-            return read_graph(path)
-        from .keras.container import open_archive, open_hdf5
-        from .keras.model import read_keras
+def _read(path: Path, kind: Kind) -> Network | Graph:
+    # Each parser takes a while to import.
+    if kind == "sedgen":
+        return read_graph(path)
+    if kind == "TFLite":
+        from .tflite.model import read_tflite
 
-        return read_keras(open_archive(path) if kind == "Keras" else open_hdf5(path))
+        return read_tflite(path.read_bytes())
+    if kind == "ONNX":
+        if find_spec("onnx") is None:
+            raise SedgenError(f"reading {path} needs the onnx package: pip install 'sedgen[onnx]'")
+        from .onnx.model import read_onnx
+
+        return read_onnx(path)
+    from .keras.container import open_archive, open_hdf5
+    from .keras.model import read_keras
+
+    return read_keras(open_archive(path) if kind == "Keras" else open_hdf5(path))
 
 
 def _kind(path: Path) -> Kind:
@@ -64,6 +79,11 @@ def _kind(path: Path) -> Kind:
     if start.startswith(b"PK"):
         with _reading(path, "model"), zipfile.ZipFile(path) as archive:
             return "sedgen" if INDEX in archive.namelist() else "Keras"
+    if start[4:8] == b"TFL3":
+        return "TFLite"
+    # ONNX has no signature, but begins with its version: field 1, a small integer.
+    if start[:1] == b"\x08" and start[1:2] < b"\x20":
+        return "ONNX"
     if not start:
         raise SedgenError(f"{path} is empty")
     if start.startswith(b"version https://git-lfs"):

@@ -127,7 +127,7 @@ class NetworkBuilder:
         while value in self._paddings:
             layer = self._layers[value - 1]
             assert isinstance(layer.step, Convolve)
-            rows, columns = _widened(rows, layer.step.rows), _widened(columns, layer.step.columns)
+            rows, columns = padded_by(rows, layer.step.rows), padded_by(columns, layer.step.columns)
             value = layer.inputs[0]
         step = Convolve(name, kernel, np.broadcast_to(reals(bias), shape[-1:]), rows, columns, groups)
         return self._slide(step, value, _in_order(shape[-1:]), swapped, len(slides))
@@ -258,5 +258,5 @@ def _repeats(array: NDArray[np.float64], period: int) -> bool:
     return len(array) == 1 or bool((array.reshape(-1, period) == array[:period]).all())
 
 
-def _widened(slide: Slide, padding: Slide) -> Slide:
+def padded_by(slide: Slide, padding: Slide) -> Slide:
     return replace(slide, before=slide.before + padding.before, after=slide.after + padding.after)

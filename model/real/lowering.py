@@ -18,12 +18,13 @@ from ..tensor import Ints, Reals, Tensor
 from .entry import split_entry
 from .network import Clip, Convolve, Curve, Elementwise, Leak, Network, Quantize, Scale, Step, reals
 from .requantize import Target, choose_requantize, fraction_bits, is_short
-from .tables import add_table, varying_codes
+from .tables import staircase
 from .weights import weight_codes
 
 # Values that the source leaves in floating point get as many bits as its mantissa has.
 FLOAT_BITS = 24
-_MAX_UNQUANTIZED_TABLE = 1 << 12
+# Every activation that turns does so among these values.
+_BUSY = np.linspace(-8, 8, 1 << 16)
 _UNCLIPPED = 1 << 61
 
 
@@ -200,25 +201,22 @@ class _Lowering:
                     real = curve(codes * x.gain[0] + x.offset[0])
                 return output.codes(real) if output else real.astype(np.float32).astype(np.float64)
 
-            codes = varying_codes(values, self.graph.tensors[x.tensor])
-            table = values(codes)
-            if not np.isfinite(table).all():
-                raise ValueError("its output is not finite; put a quantizer after it")
+            tensor = self.graph.tensors[x.tensor]
+            busy = ((_BUSY - x.offset[0]) / x.gain[0]).clip(tensor.low, tensor.high).astype(np.int64)
+            starts, table = staircase(values, tensor, busy)
             if output is None:
                 output = self._table_grid(name, table)
                 table = output.codes(table)
-            lookup = Lookup(name, table.astype(np.int64), codes[0], tuple(output.scale), output.zero_point)
-            return self._plain(add_table(self.graph, x.tensor, lookup), output.scale, output.zero_point)
+            # A constant is two equal steps.
+            starts, table = np.resize(starts, max(len(table), 2)), np.resize(table, max(len(table), 2))
+            edges, scale = starts[1:] - starts[0], tuple(output.scale)
+            lookup = Lookup(name, table.astype(np.int64), starts[0], scale, output.zero_point, edges)
+            return self._plain(self.graph.add(lookup, x.tensor), output.scale, output.zero_point)
         except ValueError as error:
             raise LayerError(name, str(error)) from None
 
     def _table_grid(self, name: str, table: Reals) -> Quantize:
         levels = np.unique(table)
-        if len(levels) > _MAX_UNQUANTIZED_TABLE:
-            raise ValueError(
-                "neither its input nor its output is narrow enough for a table; put a quantizer before it "
-                "or after it"
-            )
         finest = _float_step(float(np.abs(levels).max()))
         step = max(2.0 ** -int(fraction_bits(levels).max()), finest)
         self._note(name, f"its float output is rounded to {FLOAT_BITS} bits", 0.5 * (levels % step).any())

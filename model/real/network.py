@@ -141,3 +141,9 @@ class Network:
 
 def reals(values: Any) -> Reals:
     return np.array(values, dtype=np.float64, ndmin=1)
+
+
+def sign_steps(name: str, negative: Any, positive: Any) -> list[Elementwise]:
+    """One value below zero, and another from zero up."""
+    levels = Scale(name, reals(positive) - reals(negative), reals(positive))
+    return [Quantize(name, reals(1), -1, 0, Rounding.FLOOR), levels]

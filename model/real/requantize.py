@@ -120,6 +120,23 @@ def choose_requantize(target: Target) -> tuple[Requantize, float]:
     return op, float(np.max(errors))
 
 
+def shortened(op: Requantize, x: Tensor) -> Requantize:
+    """A shorter multiplier and a plain shift that give the same code for every input, if there are any."""
+    unit = np.broadcast_to(0.5 ** (op.shift + op.guard), x.channels)
+    output = Quantize(op.name, np.array(op.scale), op.low - op.zero_point, op.high - op.zero_point)
+    target = Target(x, op.multiplier * unit, op.offset * unit, None, output)
+    if _odd_bits(op.multiplier) <= 8 or target.probes is None:
+        return op
+    # A second rounding moves each step by a code or two. The fit is proved only if no step escapes.
+    probes = np.concatenate([target.probes - 2, target.probes, target.probes + 2])
+    probes = np.sort(probes.clip(x.low, x.high), axis=0)
+    wanted = apply(op, x, probes) - op.zero_point
+    if np.diff(wanted, axis=0)[np.diff(probes, axis=0) > 1].any():
+        return op
+    fitted = _fit_line(target, probes, wanted)
+    return op if fitted is None else replace(fitted, low=op.low, high=op.high, zero_point=op.zero_point)
+
+
 def _odd_bits(multipliers: Ints) -> int:
     sizes = np.abs(multipliers[multipliers != 0])
     return int((sizes // (sizes & -sizes)).max(initial=0)).bit_length()
@@ -189,7 +206,7 @@ def _fit_line(target: Target, probes: Ints, wanted: Ints) -> Requantize | None:
     # One shift for all channels saves a barrel shifter, which is worth a few bits of multiplier.
     lift = shift.max() - shift
     widest = np.abs(multiplier * 2.0**lift).max()
-    if widest <= 8 * np.abs(multiplier).max() and shift.max() <= room.min():
+    if widest <= min(8 * np.abs(multiplier).max(), 2**MULTIPLIER_BITS - 1) and shift.max() <= room.min():
         multiplier, offset, shift = multiplier << lift, offset << lift, shift + lift
     return _operation(target, [(multiplier, offset)], shift, Rounding.FLOOR)
 

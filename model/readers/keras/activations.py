@@ -8,7 +8,7 @@ import numpy as np
 
 from ...boundary import sigmoid
 from ...ops import Rounding
-from ...real.network import Clip, Curve, Elementwise, Leak, Quantize, Scale, reals
+from ...real.network import Clip, Curve, Elementwise, Leak, Quantize, Scale, reals, sign_steps
 from ...tensor import Reals
 from ..curves import CURVES
 from .specs import Spec
@@ -69,11 +69,6 @@ def _times(alpha: Reals, name: str, step: Any, *limits: Any, gain: float = 1.0) 
     if alpha.size == 1:
         return [Quantize(name, reals(step), *limits, gain=gain * alpha.item())]
     return [Quantize(name, reals(step), *limits, gain=gain), _scale(name, alpha)]
-
-
-def sign_steps(name: str, negative: Any, positive: Any) -> list[Elementwise]:
-    """One value below zero, and another from zero up."""
-    return [Quantize(name, reals(1), -1, 0, Rounding.FLOOR), _scale(name, positive - negative, positive)]
 
 
 def fixed_point(spec: Spec) -> tuple[Reals, int, int]:

@@ -1,0 +1,1 @@
+"""QONNX models, as Brevitas and QKeras export them."""
