@@ -4,13 +4,12 @@ Verilator's runtime and the main loop are compiled once, into a program that loa
 a library. A design then costs one translation unit behind a precompiled header.
 """
 
-import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,12 +19,12 @@ import find_libpython
 from cocotb_tools import config as cocotb_config
 from filelock import FileLock
 
+from ..model.cache import digest, trim_cache
 from ..model.errors import SedgenError
 from ..model.outputs import cache_folder
 from .verilator import toolchain
 
 HARNESS = Path(__file__).parent / "harness"
-CACHE_BYTES = 500_000_000
 _VERILATOR_FLAGS = (
     *("--cc", "--vpi", "--top-module", "bench", "--prefix", "Vbench", "--Mdir", "."),
     *("--no-timing", "--timescale", "1ns/1ns", "--x-assign", "0", "--x-initial", "0", "-O3"),
@@ -50,14 +49,14 @@ def compile_bench(sources: Sequence[str], *, optimise: bool, trace: bool = False
     """
     program = _simulator_program()
     recipe = [program.parent.name, *_VERILATOR_FLAGS, str(trace), (HARNESS / "model.cpp").read_text()]
-    stem = cache_folder("simulations") / _digest([*recipe, *sources])
+    stem = cache_folder("simulations") / digest([*recipe, *sources])
     levels = ["-O1"] if optimise else ["-O1", "-O0"]
     for level in levels:
         with suppress(FileNotFoundError):
             os.utime(f"{stem}{level}.so")
             return Path(f"{stem}{level}.so")
     library = Path(f"{stem}{levels[-1]}.so")
-    _trim_cache(library.parent)
+    trim_cache(library.parent, "*.so")
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
         _compile_library(sources, levels[-1], trace, Path(scratch)).replace(library)
     return library
@@ -99,7 +98,7 @@ def _simulator_program() -> Path:
     sources = [(HARNESS / name).read_text() for name in ("main.cpp", "model.h")]
     compiler = _call("the C++ compiler", [str(tools.compiler), "--version"], HARNESS, tools.environment)
     libraries = cocotb_config.libs_dir
-    name = _digest([repr(tools), compiler, str(libraries), *_compiler_flags("-O1"), *sources])
+    name = digest([repr(tools), compiler, str(libraries), *_compiler_flags("-O1"), *sources])
     program = cache_folder("simulators") / name / "simulator"
 
     def build(target: Path) -> None:
@@ -192,17 +191,3 @@ def _call(what: str, command: Sequence[str], folder: Path, environment: Mapping[
             "\n".join([f"{what} failed with status {done.returncode}:", *(errors[:10] or lines[-10:])])
         )
     return done.stdout
-
-
-def _digest(parts: Iterable[str]) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
-
-
-def _trim_cache(folder: Path) -> None:
-    """Drop the libraries that were used longest ago."""
-    with suppress(FileNotFoundError):  # another process is trimming too
-        total = 0
-        for library in sorted(folder.glob("*.so"), key=lambda path: -path.stat().st_mtime):
-            total += library.stat().st_size
-            if total > CACHE_BYTES:
-                library.unlink()

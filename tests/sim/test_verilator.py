@@ -2,8 +2,9 @@ import os
 
 import pytest
 
+from sedgen.model.cache import trim_cache
 from sedgen.model.errors import SedgenError
-from sedgen.sim import simulator, verilator
+from sedgen.sim import verilator
 
 
 def fake_verilator(folder, version, compiler):
@@ -38,10 +39,9 @@ def test_a_failed_install_says_what_to_do(tmp_path, monkeypatch):
     assert not list(tmp_path.rglob(".complete"))
 
 
-def test_the_cache_drops_the_designs_used_longest_ago(tmp_path, monkeypatch):
-    monkeypatch.setattr(simulator, "CACHE_BYTES", 25)
+def test_the_cache_drops_the_designs_used_longest_ago(tmp_path):
     for used, name in enumerate("cab"):
         (tmp_path / f"{name}.so").write_bytes(bytes(10))
         os.utime(tmp_path / f"{name}.so", (used, used))
-    simulator._trim_cache(tmp_path)
+    trim_cache(tmp_path, "*.so", 25)
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["a", "b"]

@@ -1,0 +1,1 @@
+"""`sedgen sweep`: speed, area and quality over foldings and bit widths."""
