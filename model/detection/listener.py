@@ -131,7 +131,7 @@ class Detector:
             return FeatureStream(self.settings.front_end)
         from ..frontend.features import IntegerFeatureStream
 
-        return IntegerFeatureStream(self.settings.front_end, self.graph.input)
+        return IntegerFeatureStream(self.settings.front_end, self.graph.input, self.graph.encoding)
 
     def _whole_rows(self) -> tuple[int, int]:
         """The output rows of one block that see no padding."""
