@@ -61,7 +61,7 @@ class MelBands:
 
 @dataclass(frozen=True)
 class IntegerFrontEnd:
-    """The tables that make `settings` give codes of `tensor`, a network's input, rounded as `encoding` has it."""
+    """The tables that make `settings` give codes of `tensor`, a network's input, by its `encoding`."""
 
     settings: FrontEnd
     tensor: Tensor

@@ -37,8 +37,9 @@ def fine_filter() -> DotProduct:
     passes = hz < _PASS_HZ
     droop = _COARSE_GAIN * (np.sinc(hz / rate) / np.sinc(hz / PDM_RATE)) ** 5
     emphasis = np.where(passes, 1, 30)
-    cosines = np.cos(2 * np.pi * np.outer(hz / rate, np.arange(FINE_TAPS) - FINE_TAPS // 2))
-    taps = np.linalg.lstsq(cosines * emphasis[:, None], passes / droop * emphasis)[0]
+    cosines = np.cos(2 * np.pi * np.outer(hz / rate, np.arange(FINE_TAPS // 2 + 1)))
+    half = np.linalg.lstsq(cosines * emphasis[:, None], passes / droop * emphasis)[0]
+    taps = np.r_[half[:0:-1] / 2, half[0], half[1:] / 2]
     return DotProduct(np.rint(taps * 2**14).astype(np.int64)[None], start=1 << 13, shift=14)
 
 

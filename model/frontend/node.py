@@ -36,8 +36,8 @@ class NodeSpec:
             raise SedgenError("this detector classifies blocks of frames; a node needs one that finds events")
         if settings.front_end.sample_rate != SAMPLE_RATE:
             raise SedgenError(
-                f"a node listens at {SAMPLE_RATE} Hz, and this detector at {settings.front_end.sample_rate} Hz; "
-                f"train it with sample_rate = {SAMPLE_RATE}"
+                f"a node listens at {SAMPLE_RATE} Hz, and this detector at "
+                f"{settings.front_end.sample_rate} Hz; train it with sample_rate = {SAMPLE_RATE}"
             )
         if len(settings.labels) > protocol.MOST_CLASSES:
             raise SedgenError(
@@ -83,7 +83,7 @@ class NodeTwin:
         self._decider = Decider(spec.detector.rules)
         self._active = [False] * len(spec.info.classes)
         self._levels: list[int] = []
-        self._frames = self._seconds = 0
+        self.samples = self.frames = self._seconds = 0
 
     @property
     def alarm(self) -> bool:
@@ -93,25 +93,26 @@ class NodeTwin:
         """Take a PDM microphone's bits, or an I2S one's 16-bit samples."""
         spec = self._spec
         samples = self._conditioner.push(self._decimator.push(values) if self._decimator else values)
+        self.samples += len(samples)
         self._levels += self._meter.push(samples).tolist()
         codes = spec.front_end.codes(self._framer.push(samples))
         logits = self._network.push(codes.reshape(len(codes), *spec.detector.graph.input.shape[1:]))
         for row in logits.reshape(-1, 1, len(self._active)):
             self._decide(row)
-            while self._seconds < spec.samples_needed(self._frames) // SAMPLE_RATE:
+            while self._seconds < spec.samples_needed(self.frames) // SAMPLE_RATE:
                 self.uart += protocol.level_line(self._seconds, self._levels.pop(0)) + spec.info.line()
                 self._seconds += 1
-            self._frames += 1
+            self.frames += 1
 
     def _decide(self, row: Ints) -> None:
         info = self._spec.info
         ended = {run.index: run for run in self._decider.push(row)[1]}
-        begun = {run.index for run in self._decider.finish() if run.first == self._frames}
+        begun = {run.index for run in self._decider.finish() if run.first == self.frames}
         for index in sorted(ended.keys() | begun):
             if index in begun:
-                self.uart += info.begin_line(index, self._frames)
+                self.uart += info.begin_line(index, self.frames)
             else:
                 self.uart += info.end_line(*ended[index], self._spec.peak_digits)
             alarm, self._active[index] = self.alarm, index in begun
             if alarm != self.alarm:
-                self.alarm_frames.append(self._frames)
+                self.alarm_frames.append(self.frames)

@@ -24,7 +24,7 @@ class Chain(wiring.Component):
 
     def __init__(self, **blocks: wiring.Component) -> None:
         self.blocks = blocks
-        first, *_, last = blocks.values()
+        first, last = (list(blocks.values())[end] for end in (0, -1))
         super().__init__({"i": first.signature.members["i"], "o": last.signature.members["o"]})
 
     def elaborate(self, platform: object) -> Module:
@@ -60,7 +60,7 @@ class DotProduct(wiring.Component):
         rows, length = spec.weights.shape
         address, following = Signal(range(rows * length)), Signal(range(rows * length))
         position = Signal(range(length)) if rows > 1 else address
-        total, load, add = Signal(self._total), Signal(), i.valid & i.ready
+        total, load, add = Signal(self._total, init=spec.start), Signal(), i.valid & i.ready
         m.d.comb += following.eq(Mux(add & (address == rows * length - 1), 0, address + add))
         m.d.sync += address.eq(following)
         weight = rom(m, "weights", spec.weights.ravel(), following)
@@ -128,7 +128,9 @@ class Logarithm(wiring.Component):
         i, o, spec = self.i, self.o, self._spec
         power, halvings = Signal(spec.width), Signal(GAIN_BITS + 1)
         lowest = spec.start - spec.step * (spec.width + (2 << GAIN_BITS))
-        total = Signal(shape_for(lowest, spec.start + 2 * spec.step))
+        # The last cycle of shifting takes off a step too, which the start makes up for. Resetting to that
+        # same value gives all bits one reset net, without which an iCE40 breaks up the carry chain.
+        total = Signal(shape_for(lowest, spec.start + 2 * spec.step), init=spec.start + spec.step)
         mantissa = rom(m, "table", spec.table, power[-1 - twin.MANTISSA_BITS : -1])
         m.d.comb += o.payload.eq(clip(total.shift_right(spec.fraction), spec.low, spec.high))
 
@@ -152,9 +154,8 @@ class Logarithm(wiring.Component):
                 with m.If(o.ready):
                     m.next = "idle"
 
-        # The last cycle of shifting takes off a step too, which the start makes up for.
         with m.If(i.ready):
-            m.d.sync += total.eq(spec.start + spec.step)
+            m.d.sync += total.eq(total.init)
         with m.Elif(~o.valid):
             m.d.sync += total.eq(total + Mux(fsm.ongoing("shift"), -spec.step, mantissa << spec.table_shift))
         return m

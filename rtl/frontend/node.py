@@ -4,8 +4,9 @@ from amaranth import Module, Value, unsigned
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ...model.frontend.filters import MANTISSA_BITS
 from ...model.frontend.node import NodeSpec
-from ..devices import Family
+from ..devices import Family, Resources
 from .decision import Decider
 from .features import front_end
 from .filters import Chain
@@ -20,7 +21,7 @@ BUFFER_DEPTHS = {"bits": FILTER_DEPTH, "coarse": FILTER_DEPTH, "samples": SPRAM_
 
 
 class Node(wiring.Component):
-    """`network` takes and gives one code a beat.
+    """`network` takes and gives beats of one lane.
 
     `overrun` and the `fill_` outputs, which count what each buffer holds, are for a bench to watch.
     """
@@ -64,13 +65,9 @@ class Node(wiring.Component):
         for sink in levels.i, features.i:
             m.d.comb += [sink.payload.eq(samples.payload), sink.valid.eq(samples.valid & samples.ready)]
 
-        # The network's codes may be declared with another width or sign.
+        m.d.comb += [network.i.payload[0].eq(features.o.payload), decider.i.payload.eq(network.o.payload[0])]
         for source, sink in (features.o, network.i), (network.o, decider.i):
-            m.d.comb += [
-                sink.payload.eq(source.payload),
-                sink.valid.eq(source.valid),
-                source.ready.eq(sink.ready),
-            ]
+            m.d.comb += [sink.valid.eq(source.valid), source.ready.eq(sink.ready)]
         wiring.connect(m, decider.o, reporter.i)
         wiring.connect(m, levels.o, reporter.level)
         wiring.connect(m, reporter.o, text.i)
@@ -91,3 +88,22 @@ class Node(wiring.Component):
 
 def _fill(chain: Chain, name: str) -> Value:
     return chain.blocks[name].fill
+
+
+def cost_around_network(family: Family, spec: NodeSpec) -> Resources:
+    """A prediction for all of a node but its network. The logic is fitted to packed iCE40 designs."""
+    settings, classes, dct = spec.front_end.settings, len(spec.info.classes), spec.front_end.dct
+    pdm = spec.microphone == "pdm"
+    memories = (
+        [(settings.window // 4, 16)] * 2 + [(1 << MANTISSA_BITS, 8)] * 2 + [(FILTER_DEPTH, 16)] * 4 * pdm
+    )
+    memories += [(len(spec.front_end.mel.bins), 14), (len(spec.info.line()) + 90, 8)]
+    if dct:
+        memories += [(dct.weights.size, 12), (2 << (settings.bands - 1).bit_length(), 13)]
+    if not family.is_ice40:
+        memories += [(SPRAM_WORDS, 16), (SPRAM_WORDS, 8), (4 * settings.window, 16)]
+    bram = sum(
+        min(-(-depth // d) * -(-width // w) for d, w in family.ram_shapes) for depth, width in memories
+    )
+    logic = 1900 + 250 * pdm + 130 * bool(dct) + (6 + 4 * classes) * 4 * spec.peak_digits
+    return Resources(logic, logic, 2 + pdm + bool(dct), bram)

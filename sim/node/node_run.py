@@ -10,7 +10,6 @@ import cocotb
 @cocotb.test()
 async def node_run(bench: Any) -> None:
     run = json.loads(Path("run.json").read_text())
-    await bench.clk.rising_edge
     bench.length.value = run["cycles"]
-    await bench.finished.rising_edge
+    await bench.finished.value_change
     Path("state.json").write_text(json.dumps({name: int(getattr(bench, name).value) for name in run["read"]}))

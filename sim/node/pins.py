@@ -51,7 +51,7 @@ def run_pins(
         (folder / "run.json").write_text(json.dumps({"cycles": cycles, "read": registers}))
         log = run_cocotb(library, _HERE / "node_run.py", folder, waves)
         if not (folder / "state.json").exists():
-            raise SimulationError(f"the simulation ended early:\n{log[-1000:]}")
+            raise SimulationError(f"the simulation ended early:\n{log[-3000:]}")
         state = json.loads((folder / "state.json").read_bytes())
         pins, times = np.array((folder / "edges.txt").read_text().split(), np.int64).reshape(-1, 2).T
     peaks = {name: state[f"peak_{name}"] for name in BUFFER_DEPTHS}

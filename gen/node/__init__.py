@@ -1,0 +1,1 @@
+"""Nodes: a detector with its microphone, front end, alarm and UART, on a board."""
