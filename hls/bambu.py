@@ -5,8 +5,14 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..model.errors import LayerError
+from .dataflow import Dataflow
+from .fifos import skip_depths
 from .sources import TEMPLATES, render
 from .target import TOP
+
+# Bambu 2024.10 gives every FIFO room for this many beats, whatever the source asks for.
+FIFO_DEPTH = 3
 
 _EDITS = (
     # Bambu's clang crashes on some of Xilinx's pragmas, and gives others another meaning.
@@ -36,6 +42,18 @@ class Process:
     name: str
     call: str
     ports: list[Port]
+
+
+def check_fifos(flow: Dataflow) -> None:
+    """Refuse an addition whose inputs Bambu's FIFOs could deadlock. Its loops are not pipelined."""
+    depths = skip_depths(flow, in_flight=0)
+    for stage in flow.stages:
+        if (depth := max(depths.get(stream, 0) for stream in stage.inputs)) > FIFO_DEPTH:
+            raise LayerError(
+                stage.layer,
+                f"its skip connection needs a FIFO of {depth:,} beats, and Bambu's hold {FIFO_DEPTH}, so it "
+                "could deadlock; use --backend vivado or vitis, or `sedgen build`",
+            )
 
 
 def adapt_to_bambu(folder: Path, processes: list[Process], ports: list[Port]) -> None:

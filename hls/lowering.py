@@ -98,7 +98,11 @@ class _Lowering:
         self.graph = graph
         self.reuse = reuse
         self.layer = "input"
-        lanes = _narrow_lanes(graph.input)
+        # The input comes in the shape that the first real work wants.
+        first = 0
+        while first < len(graph.nodes) and isinstance(graph.nodes[first].op, Reshape):
+            first += 1
+        lanes = _narrow_lanes(graph.tensors[first])
         self.streams = [Stream(graph.input.size // lanes, lanes, _type_of(graph.input))]
         self.stages: list[Stage] = []
 
@@ -205,9 +209,9 @@ class _Lowering:
         )
 
     def convolve(self, source: int, op: Conv, x: Tensor, y: Tensor) -> int:
-        if x.size == x.channels and op.weights.shape[:2] == y.shape[:2] == (1, 1):
-            if not (op.rows.padded or op.columns.padded):
-                return self.dense(source, op, x, y)
+        padded = op.rows.padded or op.columns.padded
+        if x.size == x.channels and not padded:
+            return self.dense(source, op, x, y)
         depthwise = op.groups == x.channels > 1
         weights = op.weights if depthwise else _without_groups(op)
         repeat = op.filters // op.groups if depthwise else 1
@@ -259,7 +263,7 @@ class _Lowering:
     def arithmetic(
         self, attributes: dict[str, int], weights: Ints, bias: Ints, y: Tensor, valid: list[int]
     ) -> dict[str, Any]:
-        """The fields of a stage that multiplies. Partial sums may wrap: the whole sum fits, so it is right."""
+        """The fields of a stage that multiplies. Partial sums may wrap, since the whole sum fits."""
         reuse = min(valid, key=lambda factor: abs(factor - self.reuse))
         # hls4ml takes any signed two-bit weight for a ternary one, and would read -2 as 1.
         low = -3 if weights.min() == -2 else weights.min()
@@ -364,7 +368,19 @@ class _Lowering:
         )
 
     def look_up(self, source: int, op: Lookup, x: Tensor, y: Tensor) -> int:
-        table = op.table[x.low - op.first : x.high - op.first + 1]
-        attributes = {"beats": self.streams[source].beats, "first": x.low, "table": table}
-        bits = table.size * _type_of(y).bits
+        first, last = op.index(np.array([x.low, x.high]))
+        table = op.table[first : last + 1]
+        # A staircase is searched, in as many steps as its index has bits.
+        steps = 0 if op.edges is None else (len(table) - 1).bit_length()
+        edges = np.array([0]) if op.edges is None else np.append(x.low, op.edges[first:last] + op.first)
+        attributes = {
+            "beats": self.streams[source].beats,
+            "first": x.low,
+            "is_staircase": int(op.edges is not None),
+            "steps": steps,
+            "size": len(table),
+            "edge": edges,
+            "table": table,
+        }
+        bits = table.size * (_type_of(y).bits + (x.bits if steps else 0))
         return self.each_beat("look_up", (source,), y, attributes=attributes, weight_bits=bits)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..model.errors import SedgenError
 from ..model.tensor import Ints
 from .target import TOP
 from .tools import Progress, ToolError, run_logged
@@ -58,6 +59,17 @@ def require_no_mismatch(path: Path, expected: Ints, what: str) -> Ints:
         batch, *element = map(int, np.unravel_index(wrong[0], expected.shape))
         raise ToolError(
             f"{what} differs from the golden model in {len(wrong):,} of {expected.size:,} values, first at "
-            f"element {tuple(element)} of input {batch}: code {codes[wrong[0]]}, not {expected.flat[wrong[0]]}"
+            f"element {tuple(element)} of input {batch}: "
+            f"code {codes[wrong[0]]}, not {expected.flat[wrong[0]]}"
         )
     return codes
+
+
+def require_passing_bench(folder: Path, reports: list[Path]) -> None:
+    """Raise if a co-simulation among `reports` missed the project's vectors: Bambu exits with 0 even then."""
+    for path in reports:
+        if path.match(RTL_RESULTS) and (folder / EXPECTED).is_file():
+            try:
+                checked_results(path, np.loadtxt(folder / EXPECTED, np.int64, ndmin=2), "the co-simulation")
+            except (ToolError, ValueError) as error:
+                raise SedgenError(f"{error}; see {path}") from None

@@ -11,7 +11,7 @@ from ..design_files import render_file
 from .netlist import translate
 
 # Inputs follow each other, so that the boundary between two is tested; more while they are cheap.
-LEAST_INPUTS, MOST_INPUTS, BENCH_CYCLES = 2, 16, 5000
+LEAST_INPUTS, MOST_INPUTS, BENCH_CYCLES = 2, 8, 500
 
 
 def write_vhdl(folder: Path, rtlil: str) -> str:

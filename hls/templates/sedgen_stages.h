@@ -55,6 +55,7 @@ void requantize(hls::stream<data_T> &data, hls::stream<res_T> &res) {
     }
 }
 
+// A table with an entry for each code, or a staircase whose entry n serves the codes from edge(n) on.
 template <class data_T, class res_T, typename CONFIG_T>
 void look_up(hls::stream<data_T> &data, hls::stream<res_T> &res) {
     for (unsigned beat = 0; beat < CONFIG_T::beats; beat++) {
@@ -64,7 +65,14 @@ void look_up(hls::stream<data_T> &data, hls::stream<res_T> &res) {
         PRAGMA_DATA_PACK(out)
         for (unsigned lane = 0; lane < data_T::size; lane++) {
             #pragma HLS UNROLL
-            out[lane] = CONFIG_T::table(in[lane].to_uint() - unsigned(CONFIG_T::first));
+            unsigned index = CONFIG_T::is_staircase ? 0 : unsigned(in[lane].to_int64() - CONFIG_T::first);
+            for (int step = CONFIG_T::steps - 1; step >= 0; step--) {
+                #pragma HLS UNROLL
+                unsigned next = index + (1u << step);
+                if (next < CONFIG_T::size && CONFIG_T::edge(next) <= in[lane])
+                    index = next;
+            }
+            out[lane] = CONFIG_T::table(index);
         }
         res.write(out);
     }

@@ -39,6 +39,10 @@ class Network(GraphBuilder):
     def look_up(self):
         return self.add(Lookup("table", self.random.integers(-128, 128, 300), -150, (1.0,)))
 
+    def staircase(self):
+        edges = np.sort(self.random.integers(0, 300, 90))
+        return self.add(Lookup("stairs", self.random.integers(-128, 128, 91), -150, (1.0,), edges=edges))
+
     def residual(self, depth, size=3):
         skip, same = len(self.nodes), Slide(size, before=size // 2, after=size // 2)
         for _ in range(depth):

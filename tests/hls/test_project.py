@@ -51,6 +51,7 @@ def pools(network):
     net.pool("mean", Slide(3, before=1, after=1), Slide(2, stride=2, before=1))
     net.narrow()
     net.look_up()
+    net.staircase()
     first = len(net.nodes)
     net.add(Add("again"), net.residual(1), first)
     net.pool("mean", Slide(), Slide(3, stride=3))

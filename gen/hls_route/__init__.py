@@ -1,0 +1,1 @@
+"""`sedgen hls` and `sedgen report`: an hls4ml project, its checks, and its figures beside the RTL's."""
