@@ -1,10 +1,12 @@
-"""The work of a sweep, as pure functions that any process or machine can run."""
+"""The work of a sweep, as pure functions that any process or machine can run.
+
+A job returns its figures by the names of `Point`'s fields, and they must survive JSON.
+"""
 
 import base64
 import tempfile
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from ...hls.estimate import estimate
 from ...model import golden
@@ -14,13 +16,13 @@ from ...model.quantization import narrow
 from ...model.storage import read_graph, write_graph
 from ...sim.core import run_core
 from ...sim.design import read_design
+from ..build import build
 from ..planner import Request, plan
+from ..synthesis.synthesise import synthesise
 from . import quality
 from .grid import Variant
 from .subject import Subject
-
-Figures = dict[str, Any]
-"""What a job found, by the names of `Point`'s fields. It must survive JSON."""
+from .workers import Figures
 
 _calibration = lru_cache(maxsize=1)(Subject.calibrate)
 
@@ -65,9 +67,6 @@ def predict_point(model: str, request: Request) -> Figures:
 
 def verify_point(model: str, request: Request, subject: Subject) -> Figures:
     """Build the design, simulate it under stalls on the first input, and synthesise it."""
-    from ..build import build
-    from ..synthesis.synthesise import synthesise
-
     graph = _graph(model)
     with tempfile.TemporaryDirectory(prefix="sedgen-sweep-") as scratch:
         build(graph, Path(scratch), request)

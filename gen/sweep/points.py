@@ -46,12 +46,6 @@ class Point:
     def quality(self) -> float | None:
         return self.agreement if self.score is None else self.score
 
-    def share(self, device: Device) -> float:
-        """How much of the device it takes, by the resource that it uses most of."""
-        return max(
-            float((getattr(self, name) or 0) / most) for name, most in device.capacity.rounded().items()
-        )
-
 
 @dataclass(frozen=True)
 class Sweep:
@@ -78,8 +72,8 @@ def unbeaten(costs: Sequence[Sequence[float]]) -> list[int]:
     return front
 
 
-def mark_front(points: Sequence[Point], device: Device) -> None:
-    """Among the points that fit: by latency, share of the device and quality, with logic breaking ties."""
-    fitting = sorted((point for point in points if point.fits), key=lambda point: point.lut or 0)
-    for index in unbeaten([(p.latency or 0, p.share(device), -(p.quality or 0)) for p in fitting]):
+def mark_front(points: Sequence[Point]) -> None:
+    """Among the points that fit: by latency, logic and quality, with DSPs and block RAM breaking ties."""
+    fitting = sorted((point for point in points if point.fits), key=lambda point: (point.dsp, point.bram))
+    for index in unbeaten([(p.latency or 0, p.lut or 0, -(p.quality or 0)) for p in fitting]):
         fitting[index].pareto = True

@@ -15,9 +15,10 @@ from ...rtl.devices import DEFAULT_DEVICE, device_named
 from ..planner import Request
 from . import jobs as work
 from .grid import Speed, Variant, check_size, speeds, variants
+from .page import sweep_page
 from .points import Point, Sweep, mark_front
 from .subject import Data, Subject, read_subject
-from .workers import Progress, Workers
+from .workers import Figures, Progress, Workers
 
 FORMAT = 1
 
@@ -55,7 +56,7 @@ def sweep(
         paces = speeds(reuse, cycles, macs, graph.input.size // graph.input.channels)
         check_size(len(paces) * len(narrowings))
 
-        source = {"name": "", "score": None}
+        source: Figures = {"name": "", "score": None}
         if subject.recordings or subject.labels is not None:
             (source,) = workers.map("Scoring the source", work.score_source, [(subject,)])
             if "error" in source:
@@ -75,7 +76,7 @@ def sweep(
         predictions = workers.map("Planning", work.predict_point, [call for _, call in planned])
         for (point, _), figures in zip(planned, predictions, strict=True):
             _update(point, "planning", figures)
-        mark_front(points, chip)
+        mark_front(points)
         if verify:
             front = [(point, (*call, subject)) for point, call in planned if point.pareto]
             checks = workers.map("Verifying", work.verify_point, [call for _, call in front])
@@ -94,7 +95,7 @@ def _several(items: Data | Sequence[Data]) -> Sequence[Data]:
     return items if isinstance(items, Sequence) and not isinstance(items, str) else [items]
 
 
-def _update(point: Point, stage: str, figures: work.Figures) -> None:
+def _update(point: Point, stage: str, figures: Figures) -> None:
     if "error" in figures:
         point.error = f"{stage}: {' '.join(figures['error'].split())}"
     else:
@@ -119,8 +120,6 @@ def _command(model: Path, variant: Variant, pace: Speed, device: str) -> str:
 
 
 def _write(result: Sweep, results: Path) -> None:
-    from .page import sweep_page
-
     with (results / "sweep.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
         table = csv.DictWriter(file, [field.name for field in fields(Point)])
         table.writeheader()

@@ -19,10 +19,9 @@ from ...model.detection.dataset import Recording, listed, read_data
 from ...model.detection.detector import Settings
 from ...model.detection.listener import Detector, load_detector
 from ...model.errors import SedgenError
-from ...model.graph import Graph
 from ...model.outputs import file_hash
 from ...model.quantization import Calibration, calibrate
-from ...model.readers import read_source
+from ...model.readers import read_model, read_source
 from ..detection.api import find_recordings
 from ..load import detector_folder
 
@@ -157,10 +156,8 @@ def _synthetic_clips(detector: Detector) -> list[Floats]:
 
 def _random_inputs(model: Path, input_type: str | None) -> Array:
     """Values over the whole range of the input's type."""
-    from ...model.readers import read_model
-
     try:
-        graph: Graph = read_model(model, input_type)
+        graph = read_model(model, input_type)
     except SedgenError as error:
         raise SedgenError(
             f"{error}\nA float model can be swept too, given --data to calibrate it on."
