@@ -44,6 +44,7 @@ class Target:
     offset: Reals
     slope: Reals | None
     output: Quantize
+    max_bits: int = MULTIPLIER_BITS
 
     @cached_property
     def lines(self) -> list[tuple[Reals, Reals]]:
@@ -111,7 +112,7 @@ def choose_requantize(target: Target) -> tuple[Requantize, float]:
                     return op, 0.0
     if exact:
         return exact, 0.0
-    shift = _shift_for(target, MULTIPLIER_BITS)
+    shift = _shift_for(target, target.max_bits)
     op = _nearest(target, shift)
     errors = [
         np.abs(multiplier / 2.0**shift - gain) * target.reach() + np.abs(added / 2.0**shift - offset)
@@ -187,7 +188,7 @@ def _fit_line(target: Target, probes: Ints, wanted: Ints) -> Requantize | None:
     above, below = wanted > target.output.low, wanted < target.output.high
     multiplier, offset, shift = (np.zeros(len(gain), dtype=np.int64) for _ in range(3))
     open_ = np.arange(len(gain))
-    for bits in range(-1, MULTIPLIER_BITS + 1):
+    for bits in range(-1, target.max_bits + 1):
         # The first try, with no multiplier at all, serves channels that are constant.
         trial = (_shift_for(target, bits) if bits >= 0 else np.zeros_like(room))[open_]
         times = np.rint(gain[open_] * 2.0**trial * (bits >= 0)).astype(np.int64)

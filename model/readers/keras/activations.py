@@ -172,7 +172,7 @@ def _power_of_two(name: str, spec: Spec) -> list[Elementwise]:
         negative = (x < 0) & (slope != 0)
         size = np.where(negative, -x * slope, np.maximum(x, 0)).astype(np.float32)
         held = np.minimum(np.maximum(size, EPSILON), np.float32(np.inf if ceiling is None else ceiling))
-        exponent = (1 + squared) * np.clip(rounded(log2_32(np.sqrt(held) if squared else held)), least, most)
+        exponent = (1 + squared) * np.clip(rounded(log2_32(held) / (1 + squared)), least, most)
         power = np.exp2(np.where(size < EPSILON, least, exponent), dtype=np.float64)
         return np.where(negative, -power, power)
 

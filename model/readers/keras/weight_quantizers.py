@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...real.network import Quantize, Weights
+from ...real.network import Curve, Quantize, Scale, Weights
 from .activations import EPSILON, fixed_point, log2_32, quantizer_steps
 from .specs import Spec
 
@@ -43,16 +43,17 @@ def _fixed(values: Floats, spec: Spec) -> Weights:
         if isinstance(step, Quantize):
             real = (real.astype(np.float32) / step.step.astype(np.float32)) * step.step
         real = step.apply(real)
-    if isinstance(steps[-1], Quantize):
-        return Weights(real, np.broadcast_to(steps[-1].scale, real.shape))
-    # Binary and power-of-two weights are all multiples of the least.
-    sizes = np.where(real == 0, np.inf, np.abs(real))
-    own_scales = np.size(spec.options.get("alpha")) > 1
-    least = sizes.min(axis=tuple(range(real.ndim - 1)) if own_scales else None)
-    scale = next((step.scale for step in steps if isinstance(step, Quantize) and step.high > 0), None)
-    if scale is not None:
-        least = scale * (np.asarray(spec["alpha"], dtype=np.float32) if own_scales else 1)
-    return Weights(real, np.broadcast_to(least, real.shape))
+    match steps:
+        case [*_, Quantize() as last]:
+            unit = last.scale
+        case [*_, Quantize() as codes, Scale() as alpha]:
+            # Two levels are both multiples of the upper one, which is the offset.
+            unit = alpha.offset if alpha.offset.any() else codes.scale * alpha.gain
+        case [Curve()]:
+            unit = np.abs(real).min()
+        case _:
+            return Weights(real)
+    return Weights(real, np.broadcast_to(unit, real.shape))
 
 
 def _axes(x: Floats, spec: Spec) -> tuple[int, ...]:

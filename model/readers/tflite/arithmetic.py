@@ -1,4 +1,4 @@
-"""TFLite's rescaling: a 31-bit multiplier, and two roundings."""
+"""TFLite's rescaling: most kernels have a 31-bit multiplier and round twice."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 
 from ...boundary import round_real
 from ...ops import Requantize, Rounding
-from ...real.network import reals
-from ...tensor import Ints
+from ...real.network import Quantize, reals
+from ...real.requantize import Target, choose_requantize
+from ...tensor import Ints, Tensor
 
 GUARD = 31
 
@@ -38,3 +39,18 @@ def rescale(output: Requantize, split: tuple[Ints, Ints], zero: Any = 0, times: 
         rounding=Rounding.HALF_AWAY,
         guard=GUARD - zeros,
     )
+
+
+def round_once(output: Requantize, x: Tensor, gain: Any, zero: int) -> Requantize:
+    """`output`'s format, for round(code * gain) + zero, with ties away from zero."""
+    codes = Quantize(
+        output.name, reals(output.scale), output.low - zero, output.high - zero, Rounding.HALF_AWAY
+    )
+    gain = reals(gain)
+    op, error = choose_requantize(Target(x, gain, 0 * gain, None, codes, max_bits=40))
+    if error:
+        raise ValueError("no multiplier of up to 40 bits rescales its sums exactly; use a smaller window")
+    if op.rounding is Rounding.FLOOR:
+        offset = op.offset + ((zero - output.zero_point) << op.shift + op.guard)
+        op, zero = replace(op, offset=offset), output.zero_point
+    return replace(op, low=output.low, high=output.high, zero_point=zero)

@@ -55,12 +55,15 @@ class Operand:
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """An absent optional input is None. `options` is the schema's table for this kind."""
+    """An absent optional input is None. `options` is the schema's table for this kind, and
+    `dilations` overrides a convolution's there.
+    """
 
     kind: str
     inputs: list[Operand | None]
     output: Operand
     options: Any
+    dilations: tuple[int, ...] | None = None
 
     @property
     def name(self) -> str:

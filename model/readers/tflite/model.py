@@ -13,16 +13,18 @@ from ...errors import LayerError, SedgenError
 from ...graph import Graph, GraphBuilder
 from ...ops import Add, Conv, Lookup, Pool, Requantize, Reshape, Rounding, Slide
 from ...real.builder import padded_by
-from ...real.network import Quantize, reals
-from ...real.requantize import Target, choose_requantize, shortened
+from ...real.network import reals
+from ...real.requantize import shortened
 from ...tensor import Ints, Tensor
-from .arithmetic import rescale, split_multiplier
+from .arithmetic import rescale, round_once, split_multiplier
+from .dilation import with_dilations
 from .flatbuffer import Operand, Operator, names_of, parse
 
 _BOUNDS = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 # The inputs of an addition gain this many bits before they are brought to one scale.
 _ADD_SHIFT = 20
 _UNCLIPPED = 1 << 31
+_SHAPE_ARITHMETIC = ("SHAPE", "STRIDED_SLICE", "PACK", "GATHER", "REDUCE_PROD", "CONCATENATION")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class _Value:
 
 def read_tflite(data: bytes) -> Graph:
     source, operators, result = parse(data)
+    operators = with_dilations(operators)
     encoding = Encoding(source.shape[1:] or source.shape)
     if len(source.shape) > 1 and source.shape[0] != 1:
         raise SedgenError(f"the model's input has shape {source.shape}; convert it with a batch of 1")
@@ -75,7 +78,7 @@ class _Reader:
 
     def read(self, op: Operator) -> None:
         # Arithmetic on shapes is of no use, since every shape is recorded.
-        if op.kind in ("SHAPE", "STRIDED_SLICE", "PACK") and op.output.type == "INT32":
+        if op.kind in _SHAPE_ARITHMETIC and op.output.type == "INT32":
             return
         if op.kind in ("SOFTMAX", "DEQUANTIZE") or op.input() in self.endings:
             self._end(op)
@@ -138,22 +141,27 @@ class _Reader:
         if len(widths) not in (3, 4) or widths[0].any() or widths[-1].any():
             raise ValueError("only the rows and columns can be padded")
         slides = [Slide(before=before, after=after) for before, after in widths[1:-1]]
-        tensor = self._tensor(op.name, x, (x.shape[1], math.prod(x.shape[2:-1]), x.shape[-1]))
-        return _Value(tensor, (slides[0], slides[1] if len(slides) == 2 else Slide()))
+        rows, columns = slides[0], slides[1] if len(slides) == 2 else Slide()
+        shape = x.shape[1], math.prod(x.shape[2:-1]), x.shape[-1]
+        tensor, earlier = self._unpadded(op.name, x, shape)
+        return _Value(tensor, (padded_by(rows, earlier[0]), padded_by(columns, earlier[1])))
+
+    def _unpadded(self, name: str, x: Operand, shape: tuple[int, ...]) -> tuple[int, tuple[Slide, Slide]]:
+        """Codes, and the padding that they still need to have `shape`."""
+        value = self.values[x]
+        inner = self.graph.tensors[value.tensor].shape
+        if value.padding and shape == (*map(Slide.count, value.padding, inner), inner[-1]):
+            return value.tensor, value.padding
+        return self._tensor(name, x, shape), (Slide(), Slide())
 
     def _convolution(self, op: Operator) -> int:
         x, options, codes = op.input(), op.options, _weights(op.input(1))
         codes = codes.transpose(1, 2, 3, 0) if op.kind == "CONV_2D" else codes[0, :, :, None]
-        dilations = options.DilationHFactor(), options.DilationWFactor()
+        dilations = op.dilations or (options.DilationHFactor(), options.DilationWFactor())
         shape, slides, swapped = _window(op, codes.shape[:2], dilations)
         codes = codes.swapaxes(0, 1) if swapped else codes
-        value = self.values[x]
-        inner = self.graph.tensors[value.tensor].shape
-        if value.padding and shape == (*map(Slide.count, value.padding, inner), inner[-1]):
-            tensor = value.tensor
-            slides = list(map(padded_by, slides, value.padding))
-        else:
-            tensor = self._tensor(op.name, x, shape)
+        tensor, padding = self._unpadded(op.name, x, shape)
+        slides = list(map(padded_by, slides, padding))
         sums, scales = self._sums(op, tensor, codes, slides, x.shape[-1] // codes.shape[2])
         return self._emit(rescale(_fused(op), split_multiplier(scales / op.output.scale)), sums)
 
@@ -161,11 +169,17 @@ class _Reader:
         x, codes = op.input(), _weights(op.input(1)).T[None, None]
         if op.options.WeightsFormat():
             raise ValueError("its weights are shuffled; convert the model without that option")
-        pixels = math.prod(x.shape) // codes.shape[2]
-        rows = math.gcd(self.graph.tensors[self.values[x].tensor].shape[0], pixels)
-        tensor = self._tensor(op.name, x, (rows, pixels // rows, codes.shape[2]))
+        # The recorded shape is wrong where it depends on the batch.
+        tensor = self._tensor(op.name, x)
+        pixels = self.graph.tensors[tensor].size // codes.shape[2]
+        rows = math.gcd(self.graph.tensors[tensor].shape[0], pixels)
+        tensor = self._reshaped(op.name, tensor, (rows, pixels // rows, codes.shape[2]))
         sums, scales = self._sums(op, tensor, codes, [Slide(), Slide()], 1)
-        return self._emit(rescale(_fused(op), split_multiplier(scales / op.output.scale)), sums)
+        # This reference kernel alone rescales in double precision.
+        once = round_once(
+            _fused(op), self.graph.tensors[sums], scales / op.output.scale, op.output.zero_point
+        )
+        return self.graph.add(once, sums)
 
     def _sums(
         self, op: Operator, tensor: int, codes: Ints, slides: list[Slide], groups: int
@@ -186,14 +200,7 @@ class _Reader:
         if divisor == 1 and output.low <= pooled.low and pooled.high <= output.high:
             return tensor
         # The codes are averaged as they are, zero point and all.
-        codes = Quantize(op.name, reals(output.scale), output.low, output.high, Rounding.HALF_AWAY)
-        divide, error = choose_requantize(Target(pooled, reals(1 / divisor), reals(0), None, codes))
-        if error:
-            raise ValueError(f"its windows cover too many different counts for an exact mean ({divisor})")
-        if divide.rounding is Rounding.FLOOR:
-            offset = divide.offset - (output.zero_point << divide.shift)
-            divide = replace(divide, offset=offset, zero_point=output.zero_point)
-        return self.graph.add(divide, tensor)
+        return self.graph.add(round_once(output, pooled, 1 / divisor, 0), tensor)
 
     def _reduce(self, op: Operator) -> int:
         x = op.input()
