@@ -15,6 +15,8 @@ MANTISSA_BITS = 8
 PCM_BITS = 16
 PCM_LOW, PCM_HIGH = -(1 << PCM_BITS - 1), (1 << PCM_BITS - 1) - 1
 
+_LANE, _STEP, _FEWEST_LANES = 4096, 128, 32
+
 
 class Framer:
     """Cuts a stream into windows of `length` values, `hop` apart, after `lead` zeros."""
@@ -74,10 +76,41 @@ class HighPass:
 
     def push(self, samples: Ints) -> Ints:
         gain, shift = self._pole.gain, self._pole.shift
-        steps = accumulate(samples.tolist(), lambda t, x: t + gain * (x - (t >> shift)), initial=self._total)
-        totals = np.fromiter(steps, np.int64, len(samples) + 1)
-        self._total = int(totals[-1])
-        return (totals[:-1] >> shift) - samples
+        totals, guessed = self._guess(samples)
+        start, total = 0, self._total
+        while start < len(samples):
+            if start < guessed and totals[start] == total:
+                # From a right total, the rest of the lane is right too.
+                start += _LANE - start % _LANE
+                total = int(totals[start - 1] + gain * (samples[start - 1] - (totals[start - 1] >> shift)))
+            else:
+                some = samples[start : start + _STEP].tolist()
+                *run, total = accumulate(some, lambda t, x: t + gain * (x - (t >> shift)), initial=total)
+                totals[start : start + _STEP] = run
+                start += _STEP
+        self._total = total
+        return (totals >> shift) - samples
+
+    def _guess(self, samples: Ints) -> tuple[Ints, int]:
+        """The totals before each sample, and how many of them have been guessed.
+
+        The rounding rules out a linear filter, and Python is slow. But runs from nearby totals soon meet,
+        so long audio is cut into lanes that run side by side, each from the linear filter's estimate.
+        """
+        gain, shift = self._pole.gain, self._pole.shift
+        totals, lanes = np.empty(len(samples), np.int64), len(samples) // _LANE
+        if lanes < _FEWEST_LANES:
+            return totals, 0
+        columns = samples[: lanes * _LANE].reshape(lanes, _LANE).T.copy()
+        memory = (1 - gain / 2**shift) ** np.arange(_LANE)[::-1]
+        rows = np.empty_like(columns)
+        rows[0, 0] = self._total
+        rows[0, 1:] = gain * np.rint(np.einsum("n,nl", memory, columns[:, :-1] + 0.5))
+        for total, column, following in zip(rows, columns, rows[1:], strict=False):
+            change = column - (total >> shift)
+            np.add(total, change if gain == 1 else gain * change, out=following)
+        totals[: rows.size] = rows.T.ravel()
+        return totals, rows.size
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The sound level meter: the A-weighted equivalent level of each second, in tenths of a decibel."""
 
 import math
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +69,10 @@ def sound_levels(path: Path | str, sensitivity: float = DEFAULT_SENSITIVITY) -> 
     """The level in dB(A) that a node would report for each whole second of a recording."""
     conditioner, meter = Conditioner(settle=0), Meter(sensitivity)
     levels: list[float] = []
-    for samples in stream_audio(Path(path), SAMPLE_RATE):
-        levels += (meter.push(conditioner.push(to_pcm(samples))) / 10).tolist()
+    chunks = stream_audio(Path(path), SAMPLE_RATE)
+    # The filters are quickest on a minute or more at a time.
+    while batch := list(islice(chunks, 4)):
+        levels += (meter.push(conditioner.push(to_pcm(np.concatenate(batch)))) / 10).tolist()
     if not levels:
         raise SedgenError(f"{path} is shorter than the one second that a level takes")
     return levels

@@ -13,7 +13,7 @@ from sedgen.model.boundary import Encoding
 from sedgen.model.errors import SedgenError
 from sedgen.model.frontend import meter, microphone, spectrum
 from sedgen.model.frontend.features import IntegerFeatureStream, IntegerFrontEnd, to_pcm
-from sedgen.model.frontend.filters import PCM_HIGH, PCM_LOW
+from sedgen.model.frontend.filters import PCM_HIGH, PCM_LOW, HighPass
 from sedgen.model.ops import Rounding
 from sedgen.model.tensor import Tensor
 from sedgen.sim.node.modulator import SigmaDelta
@@ -123,7 +123,8 @@ def test_a_weighting_in_each_third_octave(band):
 @pytest.mark.parametrize("dbfs", range(0, -81, -20))
 def test_the_meter_is_linear_and_calibrated(dbfs):
     samples = to_pcm(sine(997, 2, 10 ** (dbfs / 20)))
-    assert meter.Meter(-35).push(samples)[1] / 10 == pytest.approx(94 + 35 + dbfs, abs=0.2)
+    rounded_dbfs = 10 * np.log10(2 * np.mean((samples / PCM_LOW) ** 2))
+    assert meter.Meter(-35).push(samples)[1] / 10 == pytest.approx(94 + 35 + rounded_dbfs, abs=0.15)
 
 
 def test_no_input_can_overflow_the_meter():
@@ -132,3 +133,16 @@ def test_no_input_can_overflow_the_meter():
     # What the filters remember from the second before counts too.
     energy = (np.abs(np.fft.rfft(response)).max() * PCM_LOW) ** 2 * (16000 + len(response))
     assert energy < 2**meter.ENERGY_BITS
+
+
+@pytest.mark.parametrize("pole", [microphone.DC_POLE, *meter.A_POLES[1:]])
+def test_a_high_pass_gives_the_same_in_lanes_as_sample_by_sample(pole):
+    rng = np.random.default_rng(0)
+    samples = np.concatenate([rng.integers(-size, size + 1, 40_001) + 7 for size in (3, 30_000, 0, 200)] * 2)
+    total, expected = 0, []
+    for sample in samples.tolist():
+        expected.append((total >> pole.shift) - sample)
+        total -= pole.gain * expected[-1]
+    high_pass = HighPass(pole)
+    chunks = np.split(samples, [0, 77, 77 + 33 * 4096])
+    assert np.concatenate([high_pass.push(chunk) for chunk in chunks]).tolist() == expected
