@@ -16,7 +16,7 @@ from .planning.stages import Target
 __all__ = ["LayerPlan", "Plan", "Request", "plan"]
 
 # A hard block is used where it saves more LUTs than this, until logic runs out.
-PRICES = {"ice40": Prices(25, 45), "ecp5": Prices(25, 120), "xc7": Prices(25, 150), "xcup": Prices(25, 150)}
+PRICES = {"ice40": Prices(25, 45), "ecp5": Prices(25, 120), "xc7": Prices(45, 150), "xcup": Prices(45, 150)}
 FREE = Prices(0, 8)
 # The search for the fastest design stops when it has the latency to within this ratio.
 PRECISION = 1.01
@@ -67,7 +67,9 @@ class _Planner:
     def by_reuse(self, reuse: int) -> Plan:
         choices = (self.space.by_reuse(reuse, prices) for prices in self.scarcities)
         result = self.realise(next(choices))
-        return result if result.fits else self.realise(self._leanest([*choices])[0])
+        if result.fits or result.resources.lut > 2 * self.request.limits.lut:
+            return result
+        return self.realise(self._leanest([*choices])[0])
 
     def _leanest(self, choices: list[Choice]) -> list[Choice]:
         return sorted(dict.fromkeys(choices), key=lambda choice: rough_lut(choice, self.request.limits))

@@ -14,6 +14,7 @@ from amaranth.hdl import Module, Shape, Signal, Value
 from amaranth.lib import data, stream
 
 from ..model.tensor import Ints, Tensor, bits_for
+from .counter import choose
 from .devices import Resources
 from .memory import Store
 
@@ -113,16 +114,20 @@ def one_stage(m: Module, i: stream.Interface, o: stream.Interface, sends: Value 
     """The handshake of one register stage. Returns the strobe on which it takes a beat."""
     accept = Signal()
     m.d.comb += [i.ready.eq(o.ready | ~o.valid), accept.eq(i.valid & i.ready)]
-    with m.If(i.ready):
-        m.d.sync += o.valid.eq(i.valid & sends)
+    offer(m, o, i.valid & sends)
     return accept
 
 
-def delay_valid(m: Module, valid: Value, cycles: int) -> Value:
-    """A control bit `cycles` later, low after a reset."""
+def offer(m: Module, o: stream.Interface, valid: Value) -> None:
+    """Keep offering a beat until it is taken, and then offer another if `valid`."""
+    m.d.sync += o.valid.eq(o.valid & ~o.ready | valid)
+
+
+def delay_valid(m: Module, valid: Value, cycles: int, advance: Value) -> Value:
+    """A control bit `cycles` advances later, low after a reset."""
     for n in range(cycles):
         later = Signal(name=f"valid_{n}")
-        m.d.sync += later.eq(valid)
+        m.d.sync += later.eq(choose(advance, valid, later))
         valid = later
     return valid
 

@@ -12,8 +12,8 @@ import numpy as np
 from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import stream
 
-from .block import Block, Firings, Format, one_stage
-from .counter import Counter, counter_cells
+from .block import Block, Firings, Format, offer, one_stage
+from .counter import Counter, choose, counter_cells
 from .devices import Family, Resources
 from .memory import Store
 
@@ -125,8 +125,8 @@ class Split(Block):
         loads = ~o.valid | ends if self.eager else ~o.valid
         m.d.comb += [send.eq(o.valid & o.ready), o.payload.eq(held)]
         m.d.comb += i.ready.eq(loads & (o.ready | ~o.valid))
+        offer(m, o, choose(loads, i.valid, ~ends))
         with m.If(o.ready | ~o.valid):
-            m.d.sync += o.valid.eq(Mux(loads, i.valid, ~ends))
             wide = i.payload.as_value()
             m.d.sync += held.eq(Mux(loads, wide, Cat(held[self.o.width :], wide[-self.o.width :])))
 
@@ -157,7 +157,8 @@ class Slice(Block):
         with m.If(~full):
             m.d.sync += spare.eq(i.payload)
         with m.If(o.ready | ~o.valid):
-            m.d.sync += [held.eq(Mux(full, spare, i.payload)), o.valid.eq(full | i.valid)]
+            m.d.sync += held.eq(Mux(full, spare, i.payload))
+        offer(m, o, full | i.valid)
         m.d.sync += full.eq((full | i.valid) & o.valid & ~o.ready)
 
 

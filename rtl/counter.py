@@ -29,17 +29,27 @@ def choose(select: Value, when_set: Value, when_clear: Value) -> Value:
 class Counter(Elaboratable):  # type: ignore[misc]
     """Counts from 0 to `count` - 1 and wraps, in cycles where `enable` and `step` are both high.
 
-    `enable` is the clock enable and `step` is data. An iCE40 tile has one enable for eight cells, so
-    nested counters that share theirs pack tightly. `restart` wraps the counter early.
+    An iCE40 tile has one clock enable for its eight cells, and many enables make a design hard to place.
+    So `enable` becomes one only for a counter that fills a tile, or for `nested` ones, which share it.
+    `restart` wraps the counter early.
     """
 
-    def __init__(self, count: int, enable: Value, step: Value | None = None, restart: Value | None = None):
+    def __init__(
+        self,
+        count: int,
+        enable: Value,
+        step: Value | None = None,
+        restart: Value | None = None,
+        nested: bool = False,
+    ) -> None:
         if count < 1:
             raise ValueError(f"a counter needs a positive count, not {count}")
         self.count = count
         self.value = Signal(range(count))
         self._enable = enable
         self._step = Const(1, 1) if step is None else step
+        if not nested and len(self.value) < 6:
+            self._enable, self._step = Const(1, 1), self._step & enable
         self._restart = restart
         self._flags: dict[tuple[int, int], Signal] = {}
 

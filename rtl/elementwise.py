@@ -9,7 +9,7 @@ from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import stream
 
 from ..model.tensor import Ints
-from .block import Block, Firings, Format, delay_valid, one_stage, register
+from .block import Block, Firings, Format, delay_valid, offer, one_stage, register
 from .devices import Family, Resources
 from .memory import Store
 from .table import Table
@@ -95,8 +95,7 @@ class Search(Block):
     ) -> None:
         (i,) = inputs
         m.d.comb += i.ready.eq(o.ready | ~o.valid)
-        with m.If(i.ready):
-            m.d.sync += o.valid.eq(delay_valid(m, i.valid, 2 * self.o.bits - 1))
+        offer(m, o, delay_valid(m, i.valid, 2 * self.o.bits - 1, i.ready))
         remaining = iter(stores)
         for result, code in zip(o.payload, i.payload, strict=True):
             found: Value = Cat()

@@ -54,8 +54,8 @@ class Store:
             return []
         whole, rest = divmod(self.width, self.column_width)
         widths = [self.column_width] * whole + [rest] * (rest > 0)
-        saved = {width: self._soft(width) - self._banked(width) for width in set(widths)}
-        return [saved[width] for width in widths]
+        for_a_bit = self._soft(self.width) / max(self.width, 1) - self._banked(1)
+        return [width * for_a_bit for width in widths]
 
     @property
     def cost(self) -> Resources:

@@ -13,7 +13,7 @@ from amaranth.lib import stream
 from numpy.typing import NDArray
 
 from ..model.tensor import Ints, bits_for
-from .block import Block, Firings, Format, delay_valid, every, register
+from .block import Block, Firings, Format, delay_valid, every, offer, register
 from .counter import Counter, counter_cells
 from .devices import Family, Resources
 from .dsp import DSP_TIME, Dsp, dsp_for
@@ -153,10 +153,10 @@ class Multipliers(Block):
 
     @cached_property
     def _hard(self) -> list[list[Slot]]:
-        def varies(slots: list[Slot]) -> bool:
-            return any(np.ptp(self._rows[:, n, operand]) for n, operand in slots)
-
-        return [slots for slots in self.array.dsp_slots()[: self.dsps] if varies(slots)] if self.dsps else []
+        if not self.dsps:
+            return []
+        varies = np.ptp(self._rows, axis=0) > 0
+        return [slots for slots in self.array.dsp_slots()[: self.dsps] if any(varies[slot] for slot in slots)]
 
     @cached_property
     def _digits(self) -> Ints:
@@ -170,8 +170,9 @@ class Multipliers(Block):
     @cached_property
     def _partials(self) -> list[tuple[int, int, int, Digit]]:
         """(sum, operand, digit position, digit) for each partial product in logic."""
-        used = np.argwhere(self._digits.any(axis=0)).tolist()
-        return [(n, operand, k, Digit.of(self._digits[:, n, operand, k])) for n, operand, k in used]
+        used = self._digits.any(axis=0)
+        places, columns = np.argwhere(used).tolist(), self._digits[:, used].T.tolist()
+        return [(n, x, k, Digit.among(frozenset(c))) for (n, x, k), c in zip(places, columns, strict=True)]
 
     @cached_property
     def excess(self) -> NDArray[Any]:
@@ -201,7 +202,7 @@ class Multipliers(Block):
         for slots in self._hard:
             for n, _ in slots:
                 times[n].append(DSP_TIME)
-        return max(map(tree_time, times.values()), default=0)
+        return max((tree_time(own, self.array.family) for own in times.values()), default=0)
 
     def portable(self) -> "Multipliers":
         return replace(self, array=replace(self.array, portable=True))
@@ -221,13 +222,11 @@ class Multipliers(Block):
         self, m: Module, inputs: Sequence[stream.Interface], o: stream.Interface, stores: Sequence[Store]
     ) -> None:
         (i,) = inputs
-        array, accept, accumulate = self.array, Signal(), Signal()
-        advance, summed = Signal(), i.valid
+        array, advance, accept, accumulate = self.array, Signal(), Signal(), Signal()
         m.submodules.row = row = Counter(array.depth, accept)
         m.submodules.step = step = Counter(array.steps, accumulate)
-        with m.If(advance):
-            summed = delay_valid(m, summed, self._tree_time + 1)
-            m.d.sync += o.valid.eq(summed & step.last)
+        summed = delay_valid(m, i.valid, self._tree_time + 1, advance)
+        offer(m, o, summed & step.last)
         m.d.comb += [advance.eq(o.ready | ~o.valid), i.ready.eq(advance)]
         m.d.comb += [accept.eq(i.valid & advance), accumulate.eq(summed & advance)]
 
@@ -250,7 +249,9 @@ class Multipliers(Block):
             for (n, _), product in zip(slots, products, strict=True):
                 terms[n].append(product)
         with m.If(advance):
-            totals = [add_up(m, products, array.sum_bits, self._tree_time) for products in terms]
+            totals = [
+                add_up(m, products, array.sum_bits, self._tree_time, array.family) for products in terms
+            ]
 
         first = step.at(0)
         for n, total in enumerate(totals):

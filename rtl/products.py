@@ -5,16 +5,20 @@ unsigned value is then one LUT4 a bit. A negative digit takes the value's comple
 product is unsigned and too large by a known amount, which the layer's bias takes back for free.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Array, Cat, Const, Module, Shape, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from numpy.typing import NDArray
 
 from ..model.tensor import Ints, bits_for
 from .block import register
+from .counter import choose
+from .devices import Family
 from .table import Field
 
 
@@ -53,18 +57,22 @@ class Digit:
 
     choices: tuple[int, ...]
 
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def among(factors: frozenset[int]) -> "Digit":
+        # Zero goes last, so that as a fifth choice it has a code bit to itself.
+        return Digit(tuple(sorted(factors, key=lambda factor: (factor == 0, factor))))
+
     @classmethod
     def of(cls, factors: Ints) -> "Digit":
-        # Zero goes last, so that as a fifth choice it has a code bit to itself.
-        return cls(tuple(sorted(set(factors.ravel().tolist()), key=lambda factor: (factor == 0, factor))))
+        return cls.among(frozenset(factors.ravel().tolist()))
 
-    @property
-    def is_zero(self) -> bool:
-        return self.choices == (0,)
+    @cached_property
+    def _column(self) -> Ints:
+        return np.array(self.choices)[:, None]
 
     def field(self, factors: Ints) -> Field:
-        codes = (factors[:, None] == np.array(self.choices)).argmax(axis=1)
-        return codes, (len(self.choices) - 1).bit_length()
+        return (factors == self._column).argmax(axis=0), (len(self.choices) - 1).bit_length()
 
     @staticmethod
     def excess(factors: Ints, bits: int) -> NDArray[Any]:
@@ -82,11 +90,10 @@ class Digit:
             return Term(multiples[0], 0, high, shift, time=0)
         product = Signal(range(high + 1), name="partial", reset_less=True)
         if len(multiples) == 5 and not self.choices[4]:
-            # Four choices fill a LUT4, and the flip-flop's own reset gives the fifth.
-            chosen = Array(multiples[:4])[code[:2]]
-            m.d.sync += product.eq(chosen & ~code[2].replicate(len(product)))
-            with m.If(code[2]):
-                m.d.sync += product[:-1].eq(0)
+            # Four choices fill a LUT4, and the flip-flop's own reset gives the fifth. The end bits need none.
+            chosen = _select(code[:2], multiples[:4], len(product))
+            kept = chosen & ~code[2].replicate(len(product))
+            m.d.sync += product.eq(Cat(kept[0], Mux(code[2], 0, chosen[1:-1])[: len(product) - 2], kept[-1]))
         else:
             m.d.sync += product.eq(_select(code, multiples, len(product)))
         return Term(product, 0, high, shift)
@@ -104,17 +111,22 @@ def _select(code: Value, values: Sequence[Value], bits: int) -> Value:
     return result
 
 
-def tree_time(times: Sequence[int]) -> int:
+def _levels(family: Family) -> int:
+    """Adders between registers. A lone iCE40 flip-flop takes a whole cell, and its clock is slow."""
+    return 2 if family.is_ice40 else 1
+
+
+def tree_time(times: Sequence[int], family: Family) -> int:
     """When `add_up` can have the sum of terms that come at these times."""
     time, waiting = 0, times.count(0)
     while waiting > 1 or time < max(times, default=0):
         time += 1
-        waiting = (waiting + 1) // 2 + times.count(time)
+        waiting = -(-waiting >> _levels(family)) + times.count(time)
     return time
 
 
-def add_up(m: Module, terms: Sequence[Term], bits: int, time: int) -> Term:
-    """The sum modulo 2**bits at `time`, from a tree with a register after every adder.
+def add_up(m: Module, terms: Sequence[Term], bits: int, time: int, family: Family) -> Term:
+    """The sum modulo 2**bits at `time`, from a pipelined tree.
 
     Terms of the same weight meet first, where the adders are narrowest.
     """
@@ -123,12 +135,12 @@ def add_up(m: Module, terms: Sequence[Term], bits: int, time: int) -> Term:
         return Term(Const(0, 1), 0, 0, time=time)
     waiting = [term for term in terms if term.time == 0]
     for now in range(1, time + 1):
-        waiting.sort(key=lambda term: (term.high - term.low << term.shift, term.shift))
-        # The smallest term is the cheapest to delay.
-        odd = len(waiting) % 2
-        sums = [_delay(m, term) for term in waiting[:odd]]
-        sums += [_add(m, a, b, bits) for a, b in zip(waiting[odd::2], waiting[odd + 1 :: 2], strict=True)]
-        waiting = sums + [term for term in terms if term.time == now]
+        for level in range(_levels(family)):
+            waiting.sort(key=lambda term: (term.high - term.low << term.shift, term.shift))
+            # An odd term out is the smallest, which is the cheapest to delay, or else the largest.
+            odd = [waiting.pop(0 if level + 1 == _levels(family) else -1)] if len(waiting) % 2 else []
+            waiting = odd + [_add(a, b, bits) for a, b in zip(waiting[::2], waiting[1::2], strict=True)]
+        waiting = [_delay(m, term) for term in waiting] + [term for term in terms if term.time == now]
     (total,) = waiting
     return total
 
@@ -149,7 +161,7 @@ def _delay(m: Module, term: Term) -> Term:
     return replace(term, value=register(m, term.value, "sum"), carry=carry)
 
 
-def _add(m: Module, a: Term, b: Term, bits: int) -> Term:
+def _add(a: Term, b: Term, bits: int) -> Term:
     if a.shift > b.shift:
         a, b = b, a
     gap = b.shift - a.shift
@@ -162,12 +174,13 @@ def _add(m: Module, a: Term, b: Term, bits: int) -> Term:
         total = Cat(lower[:gap], plus(lower[gap:], b.value, None, width - gap))
     else:
         total = plus(a.value, b.value.shift_left(gap), carry, width)
-    held = register(m, total, "sum", Shape(width, low < 0))
-    return Term(held, low, high, a.shift, carry=None if later is None else register(m, later, "carry"))
+    # Yosys would merge two adders in a row into a larger compressor tree. This no-op hides the one from the other.
+    total = Cat(choose(a.value[0], total[0], total[0]), total[1:])
+    return Term(total.as_signed() if low < 0 else total, low, high, a.shift, carry=later)
 
 
 def tree_cells(operands: float, bits: int, digits: int) -> float:
     """The adder bits that sum the partial products of `operands` values of `bits` bits."""
     return digits * max(operands - 1, 0) * (bits + 2.8) + (digits - 1) * (
-        bits + 4.5 + np.log2(max(operands, 1))
+        bits + 4.5 + math.log2(max(operands, 1))
     )

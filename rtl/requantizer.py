@@ -15,7 +15,7 @@ from amaranth.lib import stream
 from numpy.typing import NDArray
 
 from ..model.tensor import Ints
-from .block import Block, Firings, Format, delay_valid, one_stage, register
+from .block import Block, Firings, Format, delay_valid, offer, one_stage, register
 from .counter import Counter, at_least, counter_cells
 from .devices import Family, Resources
 from .memory import Store
@@ -150,7 +150,10 @@ class Scale(Block):
     @cached_property
     def _tree_time(self) -> int:
         lanes = range(self.i.lanes)
-        return max(tree_time([digit.time for n, _, digit in self._partials if n == lane]) for lane in lanes)
+        return max(
+            tree_time([digit.time for n, _, digit in self._partials if n == lane], self.family)
+            for lane in lanes
+        )
 
     @property
     def stores(self) -> tuple[Store, ...]:
@@ -182,14 +185,14 @@ class Scale(Block):
         fields = iter(self._table.cycle(m, stores[0], issue, self.hold))
         stride = 2 * self._digits.shape[-1]
         terms: list[list[Any]] = [[] for _ in range(self.i.lanes)]
+        summed = delay_valid(m, i.valid, self._tree_time, advance)
+        offer(m, o, summed & step_out.last)
         with m.If(advance):
-            summed = delay_valid(m, i.valid, self._tree_time)
-            m.d.sync += o.valid.eq(summed & step_out.last)
             for lane, k, digit in self._partials:
                 x = i.payload[lane]
                 code = _by_side(x, [next(fields) for _ in range(self._sides)])
                 terms[lane].append(digit.times(m, x, code, 2 * k))
-            totals = [add_up(m, partials, self.bits, self._tree_time) for partials in terms]
+            totals = [add_up(m, partials, self.bits, self._tree_time, self.family) for partials in terms]
             sides = [Cat(x[-1] for x in i.payload)]
             for _ in range(self._tree_time):
                 sides.append(register(m, sides[-1], "side"))

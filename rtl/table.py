@@ -24,13 +24,10 @@ class Table:
         self.depth = depth
         self._family = family
         self._widths = [bits for _, bits in fields]
-        planes = [
-            (values.astype(object if bits > 63 else values.dtype) >> np.arange(bits)[:, None] & 1).astype(
-                np.uint8
-            )
-            for values, bits in fields
-        ]
-        bits = np.concatenate([np.empty((0, depth), np.uint8), *planes])
+        values = np.array([values for values, _ in fields]).reshape(-1, depth)
+        owners = np.repeat(np.arange(len(fields)), self._widths)
+        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        bits = (values[owners] >> places[:, None] & 1).astype(np.uint8) if fields else np.empty((0, depth))
         varies = bits.min(axis=1) != bits.max(axis=1)
         columns: dict[bytes, int] = {}
         # Each bit is a stored column's index, or ~0 or ~1 for a constant.

@@ -12,13 +12,14 @@ from amaranth.lib import stream
 
 from ..model.ops import Slide
 from ..model.tensor import Ints, bits_for
-from .block import Block, Firings, Format, register
+from .block import Block, Firings, Format, offer, register
 from .counter import Counter, at_least, counter_cells
 from .devices import Family, Resources
 from .memory import Store
 
 # `ready` is registered, so it falls two beats before the ring is full.
 LEAST_AHEAD = 2
+POINT = Slide()
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Walk:
 
     height: int
     width: int
-    rows: Slide = Slide()
-    columns: Slide = Slide()
+    rows: Slide = POINT
+    columns: Slide = POINT
     endless: bool = False
 
     def needs(self, images: int = 1) -> Ints:
@@ -167,8 +168,7 @@ class Window(Block):
             read.eq(advance & available),
             write.eq(i.valid & i.ready),
         ]
-        with m.If(advance):
-            m.d.sync += o.valid.eq(available)
+        offer(m, o, available)
 
         # Each loop is a name, a count and the distance in the ring of one step, innermost first.
         loops = [
@@ -190,7 +190,7 @@ class Window(Block):
             if count > 1 or name == "row":
                 move = Mux(carry, (distance - travelled) % depth, move)
             step, stops = Signal(name=f"{name}_step"), name == "row" and self.walk.endless
-            counters[name] = m.submodules[name] = counter = Counter(count, read, step)
+            counters[name] = m.submodules[name] = counter = Counter(count, read, step, nested=True)
             m.d.comb += step.eq(carry & ~counter.last if stops else carry)
             carry = carry & counter.last
             travelled += (count - 1) * distance

@@ -82,16 +82,15 @@ class Space:
     def by_reuse(self, reuse: int, prices: Prices) -> Choice:
         """Each layer with the number of multipliers nearest to its weights / reuse."""
 
-        def distance(stage: ConvStage, option: Option) -> tuple[float, int, float]:
+        def nearest(stage: ConvStage, options: list[Option]) -> Option:
             wanted = max(stage.op.weights.size / reuse, 1)
-            return (
-                abs(math.log(stage.multipliers(option.folding) / wanted)),
-                option.cycles,
-                option.cost(prices),
-            )
+            ranks = [(abs(math.log(stage.multipliers(o.folding) / wanted)), o.cycles) for o in options]
+            best = min(ranks)
+            tied = (option for option, rank in zip(options, ranks, strict=True) if rank == best)
+            return min(tied, key=lambda option: option.cost(prices))
 
         chosen = {
-            n: min(options, key=lambda option: distance(stage, option))
+            n: nearest(stage, options)
             for n, (stage, options) in enumerate(zip(self.stages, self.options, strict=True))
             if isinstance(stage, ConvStage)
         }
