@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ FEW_BLOCKS = 60
 class _Family:
     name: str
     marker: str
-    line: str
+    line: Literal["-", "--", ":"]
     holds: Callable[[Point], bool]
 
     def key(self, colour: str) -> Line2D:
@@ -139,7 +139,7 @@ def _count_axis(axes: Axes, capacity: int) -> None:
 
 
 def _legend(figure: Figure, result: Sweep, families: list[_Family]) -> None:
-    keys: dict[str, Any] = {family.name: family.key(INK) for family in families}
+    keys = {family.name: family.key(INK) for family in families}
     if any(point.fits is False for point in result.points):
         keys["does not fit"] = Line2D([], [], linestyle="", color=INK, marker="o", ms=5, fillstyle="none")
     if len(palette := colours(result)) <= 2 * len(COLOURS):

@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +103,7 @@ def read_subject(
     for array in (inputs, answers):
         parts += [] if array is None else [repr((array.dtype, array.shape)), array.tobytes()]
     parts += [repr((file_hash(r.path), sorted(r.tags), r.events)) for r in recordings]
-    absolute = [Recording(**vars(r) | {"path": r.path.absolute()}) for r in recordings]
+    absolute = [replace(r, path=r.path.absolute()) for r in recordings]
     return Subject(digest(parts), content, input_type, settings, inputs, answers, absolute), origin
 
 

@@ -75,25 +75,21 @@ def synthesise(
             (results / "synth").mkdir()
             for path in [*work.glob("*.log"), *work.glob("pins.v")]:
                 shutil.copy(path, results / "synth")
-            summary = {"format": FORMAT, "device": design.device.name} | (
-                _summary(result) or {"error": error}
-            )
+            figures = _figures(result) if result else {"error": error}
+            summary = {"format": FORMAT, "device": design.device.name, **figures}
             (results / "synth.json").write_text(json.dumps(summary, indent=1) + "\n")
     if error or not result:
         raise SedgenError(f"{error}\nThe logs are in {design.folder / 'synth'}")
     return result
 
 
-def _summary(result: Synthesis | None) -> dict[str, object]:
-    if result is None:
-        return {}
+def _figures(result: Synthesis) -> dict[str, object]:
     extras = ("clock_mhz", "latency_ms", "wrapper_registers", "checked_values")
     table = asdict(result.report) | {name: getattr(result, name) for name in extras}
     if result.design.device.family.is_ice40 and result.report.sites:
         table["logic_cells"] = result.report.lut
-    return {key: value for key, value in table.items() if value is not None} | {
-        "predicted": result.design.resources
-    }
+    table["predicted"] = result.design.resources
+    return {key: value for key, value in table.items() if value is not None}
 
 
 def _check(design: Design, work: Path, seconds: float) -> int:

@@ -1,8 +1,15 @@
+import re
+
 import numpy as np
 import pytest
+import soundfile
 from toy_core import toy_design
 
+from sedgen.gen.build import build
 from sedgen.gen.cli import main
+from sedgen.gen.simulate import simulate
+from sedgen.model.audio.synthetic import example_clip
+from sedgen.model.detection.listener import load_detector
 
 VALUES = np.arange(-12.0, 12).reshape(3, 4, 2, 1)
 
@@ -56,3 +63,18 @@ def test_bad_input_gets_one_message(tmp_path, files, capsys, name, write, messag
     write(tmp_path / name)
     assert main(["sim", files[0], str(tmp_path / name)]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_detector_hears_in_hardware_what_it_hears_in_software(tmp_path, capsys):
+    """The cry lies across the end of the first clip."""
+    samples = np.concatenate([example_clip()[:48000], example_clip()[:40000], example_clip()[:110000]])
+    soundfile.write(tmp_path / "long.wav", samples, 16000, "FLOAT")
+    soundfile.write(tmp_path / "short.flac", np.zeros((300, 2)), 44100)
+    build("scream", tmp_path / "design")
+    long, short = simulate(tmp_path / "design", [tmp_path / "long.wav", tmp_path / "short.flac"]).recordings
+    assert long.events == load_detector().detect(samples)
+    assert any(event.onset < 10 < event.offset for event in long.events)
+    assert short.events == []
+
+    assert main(["sim", str(tmp_path / "design")]) == 0
+    assert re.search(r"uses a synthesised clip(.|\n)* s  scream, peak", capsys.readouterr().out)
