@@ -23,10 +23,16 @@ def write_vectors(folder: Path, inputs: Ints, expected: Ints) -> None:
 
 
 def simulate_c(
-    folder: Path, expected: Ints, compiler: Path, log: Path, seconds: float, progress: Progress
+    folder: Path,
+    expected: Ints,
+    compiler: Path,
+    log: Path,
+    seconds: float,
+    progress: Progress,
+    optimisation: str = "-O1",
 ) -> Ints:
     """Compile and run the test bench in a scratch copy of a project, and return its checked outputs."""
-    command = [str(compiler), "-O1", "-std=c++14", "-w", "-Ifirmware/ap_types"]
+    command = [str(compiler), optimisation, "-std=c++14", "-w", "-Ifirmware/ap_types"]
     command += ['-DWEIGHTS_DIR="firmware/weights"', "-o", "csim"]
     # One translation unit, so that Xilinx's headers are parsed once.
     run_logged(
