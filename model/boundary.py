@@ -15,16 +15,16 @@ HostActivation = Literal["sigmoid", "softmax", "log_softmax", "tanh"]
 
 
 def round_real(values: NDArray[Any], rounding: Rounding) -> Reals:
-    values = np.asarray(values, dtype=np.float64)
+    real: Reals = np.asarray(values, dtype=np.float64)
     match rounding:
         case Rounding.FLOOR:
-            return np.floor(values)
+            return np.floor(real)
         case Rounding.HALF_UP:
-            return np.floor(values + 0.5)
+            return np.floor(real + 0.5)
         case Rounding.HALF_EVEN:
-            return np.rint(values)
+            return np.rint(real)
         case Rounding.HALF_AWAY:
-            return np.copysign(np.floor(np.abs(values) + 0.5), values)
+            return np.copysign(np.floor(np.abs(real) + 0.5), real)
 
 
 def sigmoid(values: Reals) -> Reals:
@@ -83,12 +83,6 @@ class Encoding:
         if self.axes is not None:
             values = values.transpose(0, *(axis + 1 for axis in self.axes))
         return values
-
-
-def quantize(values: NDArray[Any], tensor: Tensor) -> Ints:
-    """The codes of `tensor` nearest to `values`."""
-    codes = np.rint(values / np.array(tensor.scale)) + tensor.zero_point
-    return np.clip(codes, tensor.low, tensor.high).astype(np.int64)
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def _points(network: Network, insert: bool) -> list[int]:
         float_mean = isinstance(step, Pool) and step.kind == "mean"
         if not (isinstance(step, Convolve) or (insert and (float_mean or isinstance(step, Add | Curve)))):
             continue
-        waiting, seen = list(layer.inputs), set()
+        waiting, seen = list(layer.inputs), set(layer.inputs)
         while waiting:
             value = waiting.pop()
             before = network.layers[value - 1] if value else None

@@ -44,7 +44,7 @@ def round_weights(layer: Convolve, windows: Reals, bits: int) -> Convolve:
 
 
 def _covering(step: Reals) -> Reals:
-    return np.exp2(np.ceil(np.log2(np.where(step > 0, step, step.max() or 1.0))))
+    return reals(np.exp2(np.ceil(np.log2(np.where(step > 0, step, step.max() or 1.0)))))
 
 
 def _weight_steps(weights: Reals, low: int, high: int) -> Reals:
@@ -60,7 +60,7 @@ def _weight_steps(weights: Reals, low: int, high: int) -> Reals:
         (np.full_like(own, widest.max() * share) for share in _HALVINGS), key=lambda s: errors(s).sum()
     )
     # A step for each filter costs a barrel shifter, so it must halve the error.
-    return own if 2 * errors(own).sum() < errors(shared).sum() else shared
+    return reals(own if 2 * errors(own).sum() < errors(shared).sum() else shared)
 
 
 def _compensated(weights: Reals, centred: Reals, low: int, high: int) -> Reals:

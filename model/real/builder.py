@@ -209,6 +209,9 @@ class NetworkBuilder:
     def _slide(self, step: Convolve | Pool, value: int, channels: Places, swapped: bool, rank: int) -> Signal:
         height, width, _ = self._shapes[value]
         shape = step.rows.count(height), step.columns.count(width), len(channels)
+        padded = [n + s.before + s.after for n, s in ((height, step.rows), (width, step.columns))]
+        if math.prod(padded) > MAX_TENSOR_VALUES:
+            raise ValueError(f"padded, its input has more than {MAX_TENSOR_VALUES:,} values")
         if 0 in shape:
             raise ValueError(f"its window is larger than its input of {height}x{width}")
         y = Signal(self._add(step, shape, value), _in_order(shape)[..., channels])

@@ -6,7 +6,7 @@ batch norms and activations add to that debt, and one `Requantize` pays it at th
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,53 +19,19 @@ from .entry import split_entry
 from .network import Clip, Convolve, Curve, Elementwise, Leak, Network, Quantize, Scale, Step, reals
 from .requantize import Target, choose_requantize, fraction_bits, is_short
 from .tables import staircase
+from .value import BUSY, Value
 from .weights import weight_codes
 
 # Values that the source leaves in floating point get as many bits as its mantissa has.
 FLOAT_BITS = 24
-# Every activation that turns does so among these values.
-_BUSY = np.linspace(-8, 8, 1 << 16)
 _UNCLIPPED = 1 << 61
-
-
-@dataclass(frozen=True, eq=False)
-class _Value:
-    """curve(clip(leak(code * gain + offset))), with an entry for each channel in the arrays.
-
-    `origin` names the layer that brought in an arbitrary float, if one did.
-    """
-
-    tensor: int
-    gain: Reals
-    offset: Reals
-    slope: Reals | None = None
-    low: float = -math.inf
-    high: float = math.inf
-    curve: Curve | None = None
-    origin: str | None = None
-
-    @property
-    def linear(self) -> bool:
-        return self.slope is None and self.curve is None and (self.low, self.high) == (-math.inf, math.inf)
-
-    @property
-    def uniform(self) -> bool:
-        return self.linear and self.gain[0] > 0 and bool((self.gain == self.gain[0]).all())
-
-    @property
-    def zero_code(self) -> int | None:
-        """The code of the value zero, if all channels share one."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            zero = -self.offset / self.gain
-        whole = np.isfinite(zero).all() and (np.abs(zero - np.rint(zero[0])) < 1e-9).all()
-        return int(np.rint(zero[0])) if whole else None
 
 
 def lower(network: Network, input_type: Tensor | None = None) -> Graph:
     """The integer graph. `input_type` gives the input's codes if the network has no quantizer there."""
     kernels = {n: weight_codes(x.step) for n, x in enumerate(network.layers) if isinstance(x.step, Convolve)}
     entry = split_entry(network, input_type)
-    lowering = _Lowering(entry.tensor)
+    lowering, leaks = _Lowering(entry.tensor), _float32_leaks(network)
     values = {entry.layers: lowering.enter(entry.shape, entry.scale, entry.zero_point)}
     name = "input"
     try:
@@ -73,6 +39,8 @@ def lower(network: Network, input_type: Tensor | None = None) -> Graph:
             name, inputs = layer.step.name, [values[index] for index in layer.inputs]
             if isinstance(layer.step, Convolve):
                 values[n + 1] = lowering.convolve(layer.step, inputs[0], *kernels[n])
+            elif n in leaks and inputs[0].origin is None:
+                values[n + 1] = lowering.apply(leaks[n], *inputs)
             else:
                 values[n + 1] = lowering.apply(layer.step, *inputs)
         lowering.leave(name, values[len(network.layers)])
@@ -82,24 +50,43 @@ def lower(network: Network, input_type: Tensor | None = None) -> Graph:
     return requantize_before_reshape(lowering.graph.finish(entry.encoding, network.decoding, notes))
 
 
+def _float32_leaks(network: Network) -> dict[int, Curve]:
+    """By layer, the leaks such as 0.3 that lead to a quantizer, as curves with float32's rounding.
+
+    That rounding makes ties of many products, such as -5 * 0.3, and only a table can follow it.
+    """
+    consumers, found = network.consumers(), {}
+    for n, layer in enumerate(network.layers):
+        leak, last = layer.step, n
+        if not isinstance(leak, Leak) or leak.slope.size > 1 or is_short(leak.slope):
+            continue
+        while len(consumers[last + 1]) == 1:
+            step = network.layers[last := consumers[last + 1][0]].step
+            if isinstance(step, Quantize) and step.step.size == 1 and step.high - step.low < 1 << 12:
+                found[n] = Curve(leak.name, _then(leak.apply, lambda x: reals(x.astype(np.float32))))
+            if not (isinstance(step, Clip | Reshape) or (isinstance(step, Pool) and step.kind == "max")):
+                break
+    return found
+
+
 class _Lowering:
     def __init__(self, input: Tensor) -> None:
         self.graph = GraphBuilder(input)
         self.approximations: dict[tuple[str, str], Approximation] = {}
-        self._settled: dict[_Value, _Value] = {}
+        self._settled: dict[Value, Value] = {}
 
-    def enter(self, shape: tuple[int, ...], scale: Reals, zero_point: int) -> _Value:
+    def enter(self, shape: tuple[int, ...], scale: Reals, zero_point: int) -> Value:
         tensor = 0 if shape == self.graph.tensors[0].shape else self.graph.add(Reshape("input", shape), 0)
         return self._plain(tensor, scale, zero_point)
 
-    def leave(self, name: str, y: _Value) -> None:
+    def leave(self, name: str, y: Value) -> None:
         """End the graph in a tensor with one scale, whose codes mean just what it says."""
         y = self._settle(name, y)
         tensor, step = self.graph.tensors[y.tensor], y.gain[:1]
         if not _labelled(tensor, step) or tensor.zero_point != y.zero_code:
             self._onto_grid(name, y, step)
 
-    def apply(self, step: Step, x: _Value, *others: _Value) -> _Value:
+    def apply(self, step: Step, x: Value, *others: Value) -> Value:
         match step:
             case Quantize():
                 return self._quantize(step, x)
@@ -111,19 +98,20 @@ class _Lowering:
                 return self._reshape(step, x)
         return self._add(step.name, x, *others)
 
-    def convolve(self, step: Convolve, x: _Value, codes: Ints, steps: Reals, error: float) -> _Value:
-        self._note(step.name, "its smallest weights are rounded to zero", error)
+    def convolve(self, step: Convolve, x: Value, codes: Ints, steps: Reals, error: float) -> Value:
         padded = step.rows.padded or step.columns.padded
         depthwise = codes.shape[2] == 1 and x.linear and x.gain.all()
         if not (x.uniform or depthwise) or (padded and x.zero_code is None):
             x = self._settle(step.name, x)
+        magnitude = float(self.graph.tensors[x.tensor].magnitude)
+        self._note(step.name, "its smallest weights are rounded to zero", error * magnitude)
         # Each filter's inputs: their one gain, and their offsets.
         group = np.arange(codes.shape[3]) // (codes.shape[3] // step.groups)
         gain = x.gain.reshape(step.groups, -1)[group, 0] * steps
         offsets = x.offset.reshape(step.groups, -1)[group].T
         offset = step.bias + (codes.sum(axis=(0, 1)) * offsets).sum(axis=0) * steps
         # The sums start from the bias, unless that would widen them much.
-        reach = np.abs(codes).sum(axis=(0, 1, 2)).max() * float(self.graph.tensors[x.tensor].magnitude)
+        reach = np.abs(codes).sum(axis=(0, 1, 2)).max() * magnitude
         bias = np.where(np.abs(offset / gain) <= 4 * max(reach, 256), np.rint(offset / gain), 0)
         owed = np.where(np.abs(offset / gain - bias) < 1e-9, 0, offset - bias * gain)
         pad_value = (x.zero_code or 0) if padded else 0
@@ -136,9 +124,9 @@ class _Lowering:
         if excess > 1:
             self._note(step.name, "its largest sums are exact here, and rounded in float32", excess)
         arbitrary = not (is_short(gain) and is_short(step.bias, 20))
-        return _Value(tensor, gain, owed, origin=step.name if arbitrary else x.origin)
+        return Value(tensor, gain, owed, origin=step.name if arbitrary else x.origin)
 
-    def _defer(self, step: Scale | Leak | Clip | Curve, x: _Value) -> _Value:
+    def _defer(self, step: Scale | Leak | Clip | Curve, x: Value) -> Value:
         if x.curve is not None:
             if _is_scalar(step):
                 return replace(x, curve=Curve(x.curve.name, _then(x.curve.apply, step.apply)))
@@ -165,14 +153,13 @@ class _Lowering:
         gain, offset = x.gain * step.gain, step.apply(x.offset)
         return replace(x, gain=gain, offset=offset, low=low, high=high, origin=origin)
 
-    def _quantize(self, step: Quantize, x: _Value) -> _Value:
+    def _quantize(self, step: Quantize, x: Value) -> Value:
         if x.curve is not None:
             if len(step.step) == 1:
                 return self._tabulate(x, step)
             x = self._settle(step.name, x)
         bounds = step.codes(reals([[x.low], [x.high]]).clip(-1e300, 1e300))
-        odd_zero = x.slope is not None and step.zero_point % 2
-        if (bounds != bounds[:, :1]).any() or odd_zero:
+        if (bounds != bounds[:, :1]).any() or (x.slope is not None and step.zero_point_moves_ties):
             return self._quantize(step, self._settle(step.name, x))
         output = replace(step, low=int(bounds[0, 0]), high=int(bounds[1, 0]))
         tensor = self.graph.tensors[x.tensor]
@@ -189,7 +176,7 @@ class _Lowering:
             self._note(origin or step.name, what, error + min(noise, 1.0))
         return self._plain(self.graph.add(op, x.tensor), step.scale, step.zero_point)
 
-    def _tabulate(self, x: _Value, output: Quantize | None) -> _Value:
+    def _tabulate(self, x: Value, output: Quantize | None) -> Value:
         """Pay for a curve with a table, into the codes of `output` or else of a grid that holds it."""
         assert x.curve is not None
         name, curve = x.curve.name, x.curve.apply
@@ -202,7 +189,7 @@ class _Lowering:
                 return output.codes(real) if output else real.astype(np.float32).astype(np.float64)
 
             tensor = self.graph.tensors[x.tensor]
-            busy = ((_BUSY - x.offset[0]) / x.gain[0]).clip(tensor.low, tensor.high).astype(np.int64)
+            busy = ((BUSY - x.offset[0]) / x.gain[0]).clip(tensor.low, tensor.high).astype(np.int64)
             starts, table = staircase(values, tensor, busy)
             if output is None:
                 output = self._table_grid(name, table)
@@ -222,9 +209,8 @@ class _Lowering:
         self._note(name, f"its float output is rounded to {FLOAT_BITS} bits", 0.5 * (levels % step).any())
         return Quantize(name, reals(step), -_UNCLIPPED, _UNCLIPPED)
 
-    def _pool(self, step: Pool, x: _Value) -> _Value:
-        rising = x.curve is None and (x.slope is None or (x.slope >= 0).all())
-        if not (rising if step.kind == "max" else x.linear):
+    def _pool(self, step: Pool, x: Value) -> Value:
+        if not (x.rising if step.kind == "max" else x.linear):
             x = self._settle(step.name, x)
         if step.kind == "mean":
             divisor = step.divisor(self.graph.tensors[x.tensor])
@@ -232,11 +218,11 @@ class _Lowering:
         if (x.gain < 0).any():
             # Under a negative gain the least code is the greatest value.
             signs, scale = np.where(x.gain < 0, -1.0, 1.0), reals(self.graph.tensors[x.tensor].scale)
-            flipped = self._onto_grid(step.name, _Value(x.tensor, signs * scale, 0 * signs), scale)
+            flipped = self._onto_grid(step.name, Value(x.tensor, signs * scale, 0 * signs), scale)
             x = replace(x, tensor=flipped.tensor, gain=np.abs(x.gain))
         return replace(x, tensor=self.graph.add(step, x.tensor))
 
-    def _reshape(self, step: Reshape, x: _Value) -> _Value:
+    def _reshape(self, step: Reshape, x: Value) -> Value:
         channels = step.shape[-1]
 
         def repeated(values: Reals) -> Reals:
@@ -252,7 +238,7 @@ class _Lowering:
         gain, offset = repeated(x.gain)[0], repeated(x.offset)[0]
         return replace(x, tensor=self.graph.add(step, x.tensor), gain=gain, offset=offset, slope=slope)
 
-    def _add(self, name: str, *terms: _Value) -> _Value:
+    def _add(self, name: str, *terms: Value) -> Value:
         terms = tuple(self._tabulate(x, None) if x.curve else x for x in terms)
         # Offsets can wait until after the sum.
         offset = sum((x.offset for x in terms if x.linear), 0 * terms[0].offset)
@@ -268,7 +254,7 @@ class _Lowering:
         total = self._plain(self.graph.add(Add(name), *tensors), step, 0)
         return replace(total, offset=offset, origin=origin)
 
-    def _settle(self, name: str, x: _Value) -> _Value:
+    def _settle(self, name: str, x: Value) -> Value:
         """The same value with nothing owed but one scale and one zero point."""
         if x.uniform and x.zero_code is not None:
             return x
@@ -277,7 +263,7 @@ class _Lowering:
             self._settled[x] = paid
         return self._settled[x]
 
-    def _grid(self, name: str, values: Sequence[_Value]) -> Reals:
+    def _grid(self, name: str, values: Sequence[Value]) -> Reals:
         """A step of which all these values are multiples, or failing that a fine one."""
         parts, size = [], 0.0
         for x in values:
@@ -300,7 +286,7 @@ class _Lowering:
         self._note(origin, f"its float output is rounded to {FLOAT_BITS} bits", 0.5)
         return reals(_float_step(size))
 
-    def _onto_grid(self, name: str, x: _Value, step: Reals) -> _Value:
+    def _onto_grid(self, name: str, x: Value, step: Reals) -> Value:
         tensor = self.graph.tensors[x.tensor]
         low, high = (int(np.clip(np.rint(end / step[0]), -_UNCLIPPED, _UNCLIPPED)) for end in (x.low, x.high))
         output = Quantize(name, step, low, high)
@@ -310,9 +296,9 @@ class _Lowering:
         )
         return replace(self._plain(self.graph.add(op, x.tensor), step, 0), origin=x.origin)
 
-    def _plain(self, tensor: int, scale: Reals, zero_point: int) -> _Value:
+    def _plain(self, tensor: int, scale: Reals, zero_point: int) -> Value:
         gain = np.broadcast_to(scale, self.graph.tensors[tensor].channels)
-        return _Value(tensor, gain, -zero_point * gain)
+        return Value(tensor, gain, -zero_point * gain)
 
     def _note(self, layer: str, what: str, error: float) -> None:
         known = self.approximations.get((layer, what))

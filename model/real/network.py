@@ -102,6 +102,13 @@ class Quantize:
     def scale(self) -> Reals:
         return self.step * self.gain
 
+    @property
+    def zero_point_moves_ties(self) -> bool:
+        """Whether it matters that the zero point is added ahead of the rounding."""
+        if self.rounding is Rounding.HALF_EVEN:
+            return self.zero_point % 2 == 1
+        return self.rounding is Rounding.HALF_AWAY and self.zero_point != 0
+
     def codes(self, x: Reals) -> Reals:
         return np.clip(round_real(x / self.step + self.zero_point, self.rounding), self.low, self.high)
 

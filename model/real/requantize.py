@@ -36,7 +36,8 @@ def is_short(values: Reals, bits: int = 16) -> bool:
 class Target:
     """clip(round(leak(code * gain + offset) + zero point), low, high), for the codes of `x`.
 
-    `gain`, `offset` and `slope` have an entry for each channel, in steps of the output.
+    `gain`, `offset` and `slope` have an entry for each channel, in steps of the output. With a slope,
+    the zero point must not move ties.
     """
 
     x: Tensor
@@ -56,10 +57,7 @@ class Target:
     @property
     def zero_point(self) -> int:
         """The part of the zero point that is added after rounding."""
-        moves_ties = self.output.rounding is Rounding.HALF_AWAY or (
-            self.output.rounding is Rounding.HALF_EVEN and self.output.zero_point % 2
-        )
-        return 0 if moves_ties and self.slope is None else self.output.zero_point
+        return 0 if self.output.zero_point_moves_ties else self.output.zero_point
 
     def codes(self, inputs: Ints) -> Ints:
         values = [inputs * gain + offset for gain, offset in self.lines]
@@ -81,7 +79,7 @@ class Target:
         for gain, offset in self.lines:
             crossing = np.rint((np.append(edges, 0)[:, None] - offset) / np.where(gain == 0, 1, gain))
             near += [crossing - 1, crossing, crossing + 1]
-        return np.clip(np.concatenate(near), self.x.low, self.x.high).astype(np.int64)
+        return np.asarray(np.clip(np.concatenate(near), self.x.low, self.x.high), dtype=np.int64)
 
     def reach(self) -> Reals:
         """For each channel, the largest input code that does not saturate the output."""
@@ -123,7 +121,7 @@ def choose_requantize(target: Target) -> tuple[Requantize, float]:
 
 def shortened(op: Requantize, x: Tensor) -> Requantize:
     """A shorter multiplier and a plain shift that give the same code for every input, if there are any."""
-    unit = np.broadcast_to(0.5 ** (op.shift + op.guard), x.channels)
+    unit = np.broadcast_to(np.ldexp(1.0, -op.shift - op.guard), x.channels)
     output = Quantize(op.name, np.array(op.scale), op.low - op.zero_point, op.high - op.zero_point)
     target = Target(x, op.multiplier * unit, op.offset * unit, None, output)
     if _odd_bits(op.multiplier) <= 8 or target.probes is None:
@@ -146,13 +144,13 @@ def _odd_bits(multipliers: Ints) -> int:
 def _room(target: Target) -> Ints:
     """The largest shift at which each channel's products stay within int64."""
     size = np.max([np.abs(g) * max(target.x.magnitude, 1) + np.abs(o) for g, o in target.lines], axis=0)
-    return np.floor(np.log2(_MAX_PRODUCT / np.maximum(size, 1))).astype(np.int64)
+    return np.asarray(np.floor(np.log2(_MAX_PRODUCT / np.maximum(size, 1))), dtype=np.int64)
 
 
 def _shift_for(target: Target, bits: int) -> Ints:
     """The shift that gives each channel a multiplier of `bits`."""
     largest = np.max([np.abs(gain) for gain, _ in target.lines], axis=0)
-    return np.maximum(np.minimum(bits - np.frexp(largest)[1], _room(target)), 0)
+    return np.asarray(np.maximum(np.minimum(bits - np.frexp(largest)[1], _room(target)), 0))
 
 
 def _exact(target: Target) -> Requantize | None:

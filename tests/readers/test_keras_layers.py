@@ -108,6 +108,8 @@ EXACT = {
     "noise": lambda: (SERIES, layers.GaussianNoise(0.1), layers.SpatialDropout1D(0.5), layers.Identity()),
     "QKeras's hard sigmoid": lambda: (VECTOR, dense(activation="hard_sigmoid")),
     "sigmoid inside": lambda: (VECTOR, dense(), layers.Activation("sigmoid"), rounded("quantized_relu(6,0)")),
+    "tanh into a pool": lambda: (IMAGE, conv(activation="tanh"), layers.MaxPooling2D(), rounded()),
+    "leak that makes ties": lambda: (IMAGE, layers.LeakyReLU(), layers.MaxPooling2D(), rounded(BITS)),
     "gelu inside": lambda: (VECTOR, dense(), layers.Activation("gelu"), rounded()),
     "elu inside": lambda: (VECTOR, dense(), layers.ELU(0.5), rounded(), dense()),
     "rescaling": lambda: (VECTOR, layers.Rescaling(0.5, -0.25), dense()),

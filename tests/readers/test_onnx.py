@@ -48,13 +48,14 @@ def truncated_average(c):
 
 def channels_last(c):
     """As QKeras exports."""
+    c.node("Pad", [0, 0, 1, 0, 0, 0, 0, 0])
     c.node("Transpose", perm=[0, 3, 1, 2])
     c.node("Conv", c.node("Mul", 0.5, source=c.weights(3, 7, 2, 2)))
     c.node("Transpose", perm=[0, 2, 3, 1])
     c.node("Add", np.arange(3) / 8)
     c.quant(1 / 4, 6)
     c.node("Reshape", [1, -1])
-    c.node("MatMul", c.weights(63, 4))
+    c.node("MatMul", c.weights(72, 4))
 
 
 def series(c):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ def activation_steps(name: str, spec: Spec | None, qkeras: bool, keras_3: bool) 
         "smooth_tanh": ramp(0.375, 0, -1),
         "binary_sigmoid": [_scale(name, 0.5, 0.5), Quantize(name, reals(1), 0, 1)],
         "binary_tanh": [_scale(name, 0.5, 0.5), Quantize(name, reals(1), 0, 1), _scale(name, 2, -1)],
-    } | {curve: [Curve(name, function)] for curve, function in CURVES.items()}
+        **{curve: [Curve(name, function)] for curve, function in CURVES.items()},
+    }
     if spec.name not in known:
         raise ValueError(f"its activation '{spec.name}' is not supported; use one of {', '.join(known)}")
     return known[spec.name]
@@ -64,11 +66,13 @@ def _alpha(spec: Spec) -> Reals:
     return alpha
 
 
-def _times(alpha: Reals, name: str, step: Any, *limits: Any, gain: float = 1.0) -> list[Elementwise]:
+def _times(alpha: Reals, step: Quantize) -> list[Elementwise]:
     """A quantizer whose output is multiplied by `alpha`."""
-    if alpha.size == 1:
-        return [Quantize(name, reals(step), *limits, gain=gain * alpha.item())]
-    return [Quantize(name, reals(step), *limits, gain=gain), _scale(name, alpha)]
+    return (
+        [replace(step, gain=step.gain * alpha.item())]
+        if alpha.size == 1
+        else [step, _scale(step.name, alpha)]
+    )
 
 
 def fixed_point(spec: Spec) -> tuple[Reals, int, int]:
@@ -83,7 +87,7 @@ def _bits(name: str, spec: Spec) -> list[Elementwise]:
     step, low, high = fixed_point(spec)
     if high == 0:
         return sign_steps(name, -_alpha(spec), _alpha(spec))
-    return _times(_alpha(spec), name, step, low, high)
+    return _times(_alpha(spec), Quantize(name, step, low, high))
 
 
 def _linear(name: str, spec: Spec) -> list[Elementwise]:
@@ -114,7 +118,7 @@ def _relu(name: str, spec: Spec) -> list[Elementwise]:
             y = np.clip((1 + bent) * np.rint(p) / levels - bent, 0, 1 - 1 / levels)
             if slope:
                 y += slope * np.clip((1 + bent) * np.rint(p * slope) / (slope * levels) - bent, -1, 0)
-            return y * top
+            return reals(y * top)
 
         steps = [Curve(name, curve), _exactly(name, step.item() * min(slope * levels or 1, 1), top.item())]
     else:
@@ -149,8 +153,9 @@ def _binary(name: str, spec: Spec) -> list[Elementwise]:
 def _ternary(name: str, spec: Spec) -> list[Elementwise]:
     threshold = float(np.float32(0.33 if spec["threshold"] is None else spec["threshold"]))
     if threshold <= 0:
-        return [Curve(name, np.sign), *_times(_alpha(spec), name, 1, -1, 1)]
-    return _times(_alpha(spec), name, 2 * threshold, -1, 1, Rounding.HALF_AWAY, gain=0.5 / threshold)
+        return [Curve(name, np.sign), *_times(_alpha(spec), Quantize(name, reals(1), -1, 1))]
+    levels = Quantize(name, reals(2 * threshold), -1, 1, Rounding.HALF_AWAY, gain=0.5 / threshold)
+    return _times(_alpha(spec), levels)
 
 
 def log2_32(x: Any) -> Any:
@@ -174,7 +179,7 @@ def _power_of_two(name: str, spec: Spec) -> list[Elementwise]:
         held = np.minimum(np.maximum(size, EPSILON), np.float32(np.inf if ceiling is None else ceiling))
         exponent = (1 + squared) * np.clip(rounded(log2_32(held) / (1 + squared)), least, most)
         power = np.exp2(np.where(size < EPSILON, least, exponent), dtype=np.float64)
-        return np.where(negative, -power, power)
+        return reals(np.where(negative, -power, power))
 
     return [Curve(name, curve)]
 

@@ -110,20 +110,15 @@ def _names(group: h5py.Group, attribute: str) -> list[str]:
 
 
 def _read_arrays(file: h5py.File, path: Path) -> Arrays:
+    links: dict[str, object] = {}
+    file.visititems_links(links.__setitem__)
     datasets: dict[str, h5py.Dataset] = {}
-
-    def visit(name: str, link: object) -> None:
-        if isinstance(link, h5py.HardLink):
-            item = file[name]
-            if not isinstance(item, h5py.Dataset):
-                return
-            if not (item.external or item.is_virtual):
-                if not name.startswith("optimizer"):
-                    datasets[name] = item
-                return
-        raise SedgenError(f"{path} keeps '{name}' in another place, which Keras never does")
-
-    file.visititems_links(visit)
+    for name, link in links.items():
+        item = file[name] if isinstance(link, h5py.HardLink) else None
+        if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
+            raise SedgenError(f"{path} keeps '{name}' in another place, which Keras never does")
+        if isinstance(item, h5py.Dataset) and not name.startswith("optimizer"):
+            datasets[name] = item
     check_size(f"unpacked, {path}", sum(dataset.nbytes for dataset in datasets.values()))
     return {name: np.asarray(dataset[()]) for name, dataset in datasets.items()}
 

@@ -11,19 +11,11 @@ from ...ops import Slide
 from ...real.builder import Signal
 from ...real.network import Clip, Curve, Elementwise, Leak, Scale, Weights, reals
 from ..curves import elu
+from ..registry import Registry
 from .call import Call, Softmax
 from .weight_quantizers import Floats
 
-Reader = Callable[[Call], Signal | Softmax]
-LAYERS: dict[str, Reader] = {}
-
-
-def _reads(*kinds: str) -> Callable[[Reader], Reader]:
-    def register(reader: Reader) -> Reader:
-        LAYERS.update(dict.fromkeys(kinds, reader))
-        return reader
-
-    return register
+LAYERS: Registry[Callable[[Call], Signal | Softmax]] = Registry()
 
 
 def _kernel_and_bias(call: Call, role: str = "kernel") -> tuple[Weights, Any]:
@@ -41,14 +33,14 @@ def _kernel_and_bias(call: Call, role: str = "kernel") -> tuple[Weights, Any]:
     return call.quantized(kernel, role), 0.0 if bias is None else call.quantized(bias, "bias").values
 
 
-@_reads("Dense", "QDense", "QDenseBatchnorm")
+@LAYERS.reads("Dense", "QDense", "QDenseBatchnorm")
 def _dense(call: Call) -> Signal | Softmax:
     y = call.builder.dense(call.name, call.input, *_kernel_and_bias(call))
     _check_count(y, call.option("units"))
     return call.activate(y)
 
 
-@_reads("Conv1D", "Conv2D", "QConv1D", "QConv2D", "QConv2DBatchnorm")
+@LAYERS.reads("Conv1D", "Conv2D", "QConv1D", "QConv2D", "QConv2DBatchnorm")
 def _convolution(call: Call) -> Signal | Softmax:
     x, (kernel, bias) = call.channels_last(), _kernel_and_bias(call)
     if (mask := call.option("mask")) is not None:
@@ -58,13 +50,13 @@ def _convolution(call: Call) -> Signal | Softmax:
     return call.activate(call.restore_channels(y))
 
 
-@_reads("DepthwiseConv1D", "DepthwiseConv2D", "QDepthwiseConv2D", "QDepthwiseConv2DBatchnorm")
+@LAYERS.reads("DepthwiseConv1D", "DepthwiseConv2D", "QDepthwiseConv2D", "QDepthwiseConv2DBatchnorm")
 def _depthwise(call: Call) -> Signal | Softmax:
     y = _convolve_each(call, *_kernel_and_bias(call, "depthwise"))
     return call.activate(call.restore_channels(y))
 
 
-@_reads("SeparableConv1D", "SeparableConv2D", "QSeparableConv1D", "QSeparableConv2D")
+@LAYERS.reads("SeparableConv1D", "SeparableConv2D", "QSeparableConv1D", "QSeparableConv2D")
 def _separable(call: Call) -> Signal | Softmax:
     x = _convolve_each(call, call.quantized(call.take_kernel(), "depthwise"), 0.0)
     kernel, bias = _kernel_and_bias(call, "pointwise")
@@ -92,15 +84,15 @@ def _check_count(y: Signal, channels: int) -> None:
         raise ValueError(f"its weights give {y.shape[-1]} channels, but its configuration says {channels}")
 
 
-@_reads("MaxPooling1D", "MaxPooling2D", "AveragePooling1D", "AveragePooling2D", "QAveragePooling2D")
+@LAYERS.reads("MaxPooling1D", "MaxPooling2D", "AveragePooling1D", "AveragePooling2D", "QAveragePooling2D")
 def _pool(call: Call) -> Signal | Softmax:
     x, size = call.channels_last(), call.option("pool_size")
     y = _pooled(call, x, call.slides(x, size, call.option("strides", size)))
     return call.activate(call.restore_channels(y))
 
 
-@_reads(*(f"Global{kind}Pooling{rank}D" for kind in ("Max", "Average") for rank in (1, 2)))
-@_reads("QGlobalAveragePooling2D")
+@LAYERS.reads(*(f"Global{kind}Pooling{rank}D" for kind in ("Max", "Average") for rank in (1, 2)))
+@LAYERS.reads("QGlobalAveragePooling2D")
 def _global_pool(call: Call) -> Signal | Softmax:
     x = call.channels_last()
     y = _pooled(call, x, [Slide(length, length) for length in x.shape[:-1]])
@@ -134,10 +126,10 @@ def _inverse_deviation(call: Call, variance: Floats) -> Floats:
     widened = variance + np.float32(call.option("epsilon", 1e-3))
     if not (widened > 0).all():
         raise ValueError("its variance is not positive")
-    return 1 / np.sqrt(widened)
+    return np.asarray(1 / np.sqrt(widened))
 
 
-@_reads("BatchNormalization", "QBatchNormalization")
+@LAYERS.reads("BatchNormalization", "QBatchNormalization")
 def _batch_norm(call: Call) -> Signal:
     def quantized(values: Any, role: str) -> Any:
         call.option(f"{role}_quantizer")
@@ -151,13 +143,13 @@ def _batch_norm(call: Call) -> Signal:
     return call.apply(call.input, Scale(call.name, reals(gain).reshape(shape), reals(offset).reshape(shape)))
 
 
-@_reads("Rescaling")
+@LAYERS.reads("Rescaling")
 def _rescaling(call: Call) -> Signal:
     gain, offset = (reals(np.float32(call.option(key, 0))) for key in ("scale", "offset"))
     return call.apply(call.input, Scale(call.name, gain, offset))
 
 
-@_reads("Normalization")
+@LAYERS.reads("Normalization")
 def _normalization(call: Call) -> Signal:
     axes = [_axis(call, axis) for axis in np.ravel(call.option("axis", []))]
     shape = [length if axis in axes else 1 for axis, length in enumerate(call.input.shape)]
@@ -174,25 +166,25 @@ def _normalization(call: Call) -> Signal:
     return call.apply(call.input, Scale(call.name, gain, offset))
 
 
-@_reads("QScaleShift")
+@LAYERS.reads("QScaleShift")
 def _scale_shift(call: Call) -> Signal | Softmax:
     gain, offset = _kernel_and_bias(call, "weight")
     return call.activate(call.apply(call.input, Scale(call.name, gain.values.ravel(), reals(offset).ravel())))
 
 
-@_reads("Activation", "QActivation")
+@LAYERS.reads("Activation", "QActivation")
 def _activation(call: Call) -> Signal | Softmax:
     return call.activate(call.input)
 
 
-@_reads("Softmax")
+@LAYERS.reads("Softmax")
 def _softmax(call: Call) -> Softmax:
     if _axis(call, call.option("axis", -1)) != len(call.input.shape) - 1:
         raise ValueError("a softmax must be over the last axis")
     return Softmax(call.name, call.input)
 
 
-@_reads("ReLU")
+@LAYERS.reads("ReLU")
 def _relu(call: Call) -> Signal:
     slope, threshold = (float(np.float32(call.option(key, 0))) for key in ("negative_slope", "threshold"))
     top = float(np.float32(call.option("max_value", math.inf)))
@@ -204,25 +196,25 @@ def _relu(call: Call) -> Signal:
     return call.apply(call.input, *steps)
 
 
-@_reads("LeakyReLU")
+@LAYERS.reads("LeakyReLU")
 def _leaky_relu(call: Call) -> Signal:
     slope = call.option("negative_slope", call.option("alpha", 0.3))
     return call.apply(call.input, Leak(call.name, reals(np.float32(slope))))
 
 
-@_reads("PReLU")
+@LAYERS.reads("PReLU")
 def _parametric_relu(call: Call) -> Signal:
     call.option("shared_axes")
     return call.apply(call.input, Leak(call.name, reals(call.take())))
 
 
-@_reads("ELU")
+@LAYERS.reads("ELU")
 def _elu(call: Call) -> Signal:
     alpha = call.option("alpha", 1.0)
     return call.apply(call.input, Curve(call.name, lambda x: elu(x, alpha)))
 
 
-@_reads("Add", "Subtract", "Average")
+@LAYERS.reads("Add", "Subtract", "Average")
 def _merge(call: Call) -> Signal:
     terms = list(call.inputs)
     if len(terms) < 2:
@@ -235,30 +227,30 @@ def _merge(call: Call) -> Signal:
     return total
 
 
-@_reads("Flatten")
+@LAYERS.reads("Flatten")
 def _flatten(call: Call) -> Signal:
     return call.channels_last().reshape([-1])
 
 
-@_reads("Reshape")
+@LAYERS.reads("Reshape")
 def _reshape(call: Call) -> Signal:
     return call.input.reshape(call.option("target_shape"))
 
 
-@_reads("Permute")
+@LAYERS.reads("Permute")
 def _permute(call: Call) -> Signal:
     return call.input.transpose([axis - 1 for axis in call.option("dims")])
 
 
-@_reads("ZeroPadding1D", "ZeroPadding2D")
+@LAYERS.reads("ZeroPadding1D", "ZeroPadding2D")
 def _zero_padding(call: Call) -> Signal:
     x = call.channels_last()
     widths = np.broadcast_to(call.option("padding"), (len(x.shape) - 1, 2))
     return call.restore_channels(call.builder.pad(call.name, x, widths.tolist()))
 
 
-@_reads("Dropout", "SpatialDropout1D", "SpatialDropout2D", "AlphaDropout", "GaussianDropout")
-@_reads("GaussianNoise", "ActivityRegularization", "Identity")
+@LAYERS.reads("Dropout", "SpatialDropout1D", "SpatialDropout2D", "AlphaDropout", "GaussianDropout")
+@LAYERS.reads("GaussianNoise", "ActivityRegularization", "Identity")
 def _identity(call: Call) -> Signal:
     for key in ("rate", "noise_shape", "stddev", "l1", "l2", "data_format"):
         call.option(key)

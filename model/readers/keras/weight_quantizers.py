@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...real.network import Curve, Quantize, Scale, Weights
+from ...real.network import Curve, Quantize, Scale, Weights, reals
 from .activations import EPSILON, fixed_point, log2_32, quantizer_steps
 from .specs import Spec
 
@@ -41,7 +41,7 @@ def _fixed(values: Floats, spec: Spec) -> Weights:
     real = values.astype(np.float64)
     for step in steps:
         if isinstance(step, Quantize):
-            real = (real.astype(np.float32) / step.step.astype(np.float32)) * step.step
+            real = reals(real.astype(np.float32) / step.step.astype(np.float32)) * step.step
         real = step.apply(real)
     match steps:
         case [*_, Quantize() as last]:

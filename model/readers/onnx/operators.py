@@ -11,33 +11,22 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ...graph import MAX_TENSOR_VALUES
 from ...ops import Slide
-from ...real.builder import Signal
+from ...real.builder import OrderError, Signal
 from ...real.network import Clip, Curve, Leak, Scale, Weights, reals
 from ..curves import CURVES, elu
+from ..registry import Registry
 from .node import Ending, Node, Operand
 from .quantizers import bipolar_quant, quant, trunc
 
-Reader = Callable[[Node], Operand | Ending]
-OPERATORS: dict[str, Reader] = {
-    "Quant": quant,
-    "IntQuant": quant,
-    "BipolarQuant": bipolar_quant,
-    "Trunc": trunc,
-}
+OPERATORS: Registry[Callable[[Node], Operand | Ending]] = Registry(
+    Quant=quant, IntQuant=quant, BipolarQuant=bipolar_quant, Trunc=trunc
+)
 
 _ARITHMETIC: dict[str, Any] = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide},
     **{"Pow": np.power, "Sqrt": np.sqrt, "Reciprocal": np.reciprocal, "Neg": np.negative},
 }
 _CURVES = {"Sigmoid": "sigmoid", "Tanh": "tanh", "HardSwish": "hard_swish", "Softplus": "softplus"}
-
-
-def _reads(*kinds: str) -> Callable[[Reader], Reader]:
-    def register(reader: Reader) -> Reader:
-        OPERATORS.update(dict.fromkeys(kinds, reader))
-        return reader
-
-    return register
 
 
 def _shape(x: Operand) -> tuple[int, ...]:
@@ -55,7 +44,7 @@ def _check_count(shape: Any) -> None:
         raise ValueError(f"its output of shape {tuple(shape)} has more than {MAX_TENSOR_VALUES:,} values")
 
 
-@_reads("Constant")
+@OPERATORS.reads("Constant")
 def _constant(node: Node) -> Operand:
     (key,) = node.attributes
     value = node.attribute(key)
@@ -64,35 +53,35 @@ def _constant(node: Node) -> Operand:
     return np.array(value, dtype=np.int64 if "int" in key else np.float32)
 
 
-@_reads("ConstantOfShape")
+@OPERATORS.reads("ConstantOfShape")
 def _constant_of_shape(node: Node) -> Operand:
     _check_count(node.constant(0))
     value = node.attribute("value")
     return np.full(node.constant(0), np.float32(0) if value is None else numpy_helper.to_array(value).flat[0])
 
 
-@_reads("Shape")
+@OPERATORS.reads("Shape")
 def _shape_of(node: Node) -> Operand:
     return np.array(
         _shape(node.operand())[node.attribute("start", 0) : node.attribute("end")], dtype=np.int64
     )
 
 
-@_reads("Gather")
+@OPERATORS.reads("Gather")
 def _gather(node: Node) -> Operand:
     values, indices, axis = node.constant(0), node.constant(1), node.attribute("axis", 0)
     _check_count([values.size // values.shape[axis], indices.size])
     return np.asarray(np.take(values, indices, axis))
 
 
-@_reads("Concat")
+@OPERATORS.reads("Concat")
 def _concatenate(node: Node) -> Operand:
     parts = [node.constant(n) for n in range(len(node.operands))]
     _check_count([sum(part.size for part in parts)])
     return np.concatenate(parts, node.attribute("axis"))
 
 
-@_reads("Slice")
+@OPERATORS.reads("Slice")
 def _slice(node: Node) -> Operand:
     values, starts, ends = node.constant(0), node.setting(1, "starts"), node.setting(2, "ends")
     axes, steps = node.setting(3, "axes", range(len(starts))), node.setting(4, "steps", [1] * len(starts))
@@ -102,7 +91,7 @@ def _slice(node: Node) -> Operand:
     return values[tuple(index)]
 
 
-@_reads("Cast")
+@OPERATORS.reads("Cast")
 def _cast(node: Node) -> Operand:
     node.attribute("saturate")
     to = node.attribute("to")
@@ -111,7 +100,7 @@ def _cast(node: Node) -> Operand:
     return node.constant(0).astype(helper.tensor_dtype_to_np_dtype(to))
 
 
-@_reads("Identity", "Dropout")
+@OPERATORS.reads("Identity", "Dropout")
 def _identity(node: Node) -> Operand:
     node.attribute("ratio")
     node.attribute("seed")
@@ -120,26 +109,26 @@ def _identity(node: Node) -> Operand:
     return node.operand()
 
 
-@_reads("Reshape")
+@OPERATORS.reads("Reshape")
 def _reshape(node: Node) -> Operand:
     node.attribute("allowzero")
     shape = [length or _shape(node.operand())[n] for n, length in enumerate(node.setting(1, "shape"))]
     return _arranged(node.operand(), lambda x: x.reshape(shape))
 
 
-@_reads("Flatten")
+@OPERATORS.reads("Flatten")
 def _flatten(node: Node) -> Operand:
     axis = node.attribute("axis", 1)
     return _arranged(node.operand(), lambda x: x.reshape(math.prod(x.shape[:axis]), -1))
 
 
-@_reads("Transpose")
+@OPERATORS.reads("Transpose")
 def _transpose(node: Node) -> Operand:
     axes = node.attribute("perm")
     return _arranged(node.operand(), lambda x: x.transpose(axes))
 
 
-@_reads("Squeeze", "Unsqueeze")
+@OPERATORS.reads("Squeeze", "Unsqueeze")
 def _squeeze(node: Node) -> Operand:
     given = node.setting(1, "axes")
     axes: Any = None if given is None else tuple(np.ravel(given))
@@ -148,7 +137,7 @@ def _squeeze(node: Node) -> Operand:
     )
 
 
-@_reads(*_ARITHMETIC)
+@OPERATORS.reads(*_ARITHMETIC)
 def _arithmetic(node: Node) -> Operand:
     signals = [n for n, operand in enumerate(node.operands) if isinstance(operand, Signal)]
     if not signals:
@@ -194,7 +183,7 @@ def _constant_arithmetic(node: Node) -> Operand:
         return np.asarray(operation(*values)).astype(values[0].dtype)
 
 
-@_reads("MatMul", "Gemm")
+@OPERATORS.reads("MatMul", "Gemm")
 def _product(node: Node) -> Signal:
     if not isinstance(node.operand(0), Signal) or node.attribute("transA", 0):
         raise ValueError("the feature map must be the left factor, untransposed, and the weights the right")
@@ -230,7 +219,7 @@ def _slides(node: Node, x: Signal, sizes: Any) -> list[Slide]:
     return [replace(s, before=s.after, after=s.before) for s in slides] if mode == "SAME_LOWER" else slides
 
 
-@_reads("Conv")
+@OPERATORS.reads("Conv")
 def _convolution(node: Node) -> Signal:
     x, kernel = _image(node), node.weights(1).arranged(lambda w: np.moveaxis(w, (0, 1), (-1, -2)))
     slides = _slides(node, x, node.attribute("kernel_shape", kernel.values.shape[:-2]))
@@ -238,7 +227,7 @@ def _convolution(node: Node) -> Signal:
     return _batched(node.builder.convolve(node.name, x, kernel, bias, slides, node.attribute("group", 1)))
 
 
-@_reads("MaxPool", "AveragePool")
+@OPERATORS.reads("MaxPool", "AveragePool")
 def _pool(node: Node) -> Signal:
     x = _image(node)
     slides = _slides(node, x, node.attribute("kernel_shape"))
@@ -256,7 +245,7 @@ def _pool(node: Node) -> Signal:
     return _batched(node.builder.pool(node.name, x, "max" if node.kind == "MaxPool" else "mean", slides))
 
 
-@_reads("GlobalMaxPool", "GlobalAveragePool", "ReduceMax", "ReduceMean")
+@OPERATORS.reads("GlobalMaxPool", "GlobalAveragePool", "ReduceMax", "ReduceMean")
 def _reduce(node: Node) -> Signal:
     x = node.signal()
     rank = len(x.shape)
@@ -279,7 +268,7 @@ def _reduce(node: Node) -> Signal:
     return y if node.attribute("keepdims", 1) else y.reshape([1, *(x.shape[axis] for axis in kept)])
 
 
-@_reads("Pad")
+@OPERATORS.reads("Pad")
 def _pad(node: Node) -> Signal:
     x = node.signal()
     axes = node.constant(3) if node.has(3) else np.arange(len(x.shape))
@@ -291,13 +280,18 @@ def _pad(node: Node) -> Signal:
         return x
     if widths[0].any() or (widths[1].any() and widths[-1].any()):
         raise ValueError("only the rows and columns can be padded")
-    if widths[1].any():
-        y = node.builder.pad(node.name, x.reshape(x.shape[1:]), widths[1:-1].tolist())
-        return y.reshape((1, *y.shape))
-    return _batched(node.builder.pad(node.name, _image(node), widths[2:].tolist()))
+    # The channels are first or last: whichever is not padded, and streams fastest.
+    if not widths[1].any():
+        try:
+            return _batched(node.builder.pad(node.name, _image(node), widths[2:].tolist()))
+        except OrderError:
+            if widths[-1].any():
+                raise
+    y = node.builder.pad(node.name, x.reshape(x.shape[1:]), widths[1:-1].tolist())
+    return y.reshape((1, *y.shape))
 
 
-@_reads("BatchNormalization")
+@OPERATORS.reads("BatchNormalization")
 def _batch_norm(node: Node) -> Signal:
     node.attribute("momentum")
     if node.attribute("training_mode", 0) or not node.attribute("spatial", 1):
@@ -309,13 +303,13 @@ def _batch_norm(node: Node) -> Signal:
     return node.apply(Scale(node.name, gain, beta - mean * gain))
 
 
-@_reads("Relu", "LeakyRelu", "PRelu")
+@OPERATORS.reads("Relu", "LeakyRelu", "PRelu")
 def _rectifier(node: Node) -> Signal:
     slope = 0 if node.kind == "Relu" else node.setting(1, "alpha", np.float32(0.01))
     return node.apply(Leak(node.name, reals(slope)) if np.any(slope) else Clip(node.name, 0))
 
 
-@_reads("Clip")
+@OPERATORS.reads("Clip")
 def _clip(node: Node) -> Operand:
     low, high = (np.ravel(node.setting(*s))[0] for s in ((1, "min", -math.inf), (2, "max", math.inf)))
     if isinstance(node.operand(), Signal):
@@ -325,13 +319,13 @@ def _clip(node: Node) -> Operand:
     return node.constant(0).clip(low, high).astype(np.float32)
 
 
-@_reads("HardSigmoid")
+@OPERATORS.reads("HardSigmoid")
 def _hard_sigmoid(node: Node) -> Signal:
     gain, offset = reals(node.attribute("alpha", 0.2)), reals(node.attribute("beta", 0.5))
     return node.apply(Scale(node.name, gain, offset), Clip(node.name, 0, 1))
 
 
-@_reads("Elu", *_CURVES)
+@OPERATORS.reads("Elu", *_CURVES)
 def _curve(node: Node) -> Signal:
     if node.kind != "Elu":
         return node.apply(Curve(node.name, CURVES[_CURVES[node.kind]]))
@@ -339,7 +333,7 @@ def _curve(node: Node) -> Signal:
     return node.apply(Curve(node.name, lambda x: elu(x, alpha)))
 
 
-@_reads("Softmax", "LogSoftmax")
+@OPERATORS.reads("Softmax", "LogSoftmax")
 def _softmax(node: Node) -> Ending:
     x = node.signal()
     if node.attribute("axis", -1 if node.opset >= 13 else 1) % len(x.shape) != len(x.shape) - 1:

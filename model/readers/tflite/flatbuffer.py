@@ -37,13 +37,16 @@ class Operand:
     def zero_point(self) -> int:
         return int(self.zero_points[0])
 
-    @property
-    def limits(self) -> tuple[int, int]:
+    def check_integer(self) -> None:
         if self.type not in ("INT8", "UINT8") or len(self.scales) != 1:
             raise ValueError(
                 f"it works on {self.type.lower()} values; convert the model with a representative data set "
                 "and supported_ops=[TFLITE_BUILTINS_INT8]"
             )
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        self.check_integer()
         return (-128, 127) if self.type == "INT8" else (0, 255)
 
     @property
