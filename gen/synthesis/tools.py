@@ -27,6 +27,10 @@ class ToolError(SedgenError):
     """A tool failed or ran out of time."""
 
 
+class ToolTimeoutError(ToolError):
+    pass
+
+
 def tool_version(tool: str) -> str:
     return version(_PACKAGES[tool])
 
@@ -52,12 +56,29 @@ def run_tool(tool: str, arguments: Sequence[str], folder: Path, log: str, second
                 timeout=seconds,
             ).returncode
         except subprocess.TimeoutExpired:
-            raise ToolError(f"{tool} did not finish in {seconds:g} s") from None
+            raise ToolTimeoutError(f"{tool} did not finish in {seconds:g} s") from None
     text = (folder / log).read_text(errors="replace")
     if status:
         errors = [line.strip() for line in text.splitlines() if "ERROR" in line]
         raise ToolError(f"{tool} failed: {errors[0] if errors else text.strip()[-300:]}")
     return text
+
+
+def run_yosys(script: str, folder: Path, log: str, seconds: float = TIME_LIMIT) -> str:
+    """Run a script, and return it as it was finally run.
+
+    ABC's last, optional pass (&mfs) aborts on a few netlists. Native Yosys warns and keeps the mapping
+    from before it, but here ABC shares Yosys's process. Running again without that pass does the same.
+    """
+    try:
+        run_tool("yosys", ["-p", script], folder, log, seconds)
+    except ToolError as error:
+        last_line = (folder / log).read_bytes().strip().rpartition(b"\n")[2]
+        if isinstance(error, ToolTimeoutError) or not last_line.startswith(b"Running ABC command"):
+            raise
+        script = f"scratchpad -set abc9.nomfs 1; {script}"
+        run_tool("yosys", ["-p", script], folder, log, seconds)
+    return script
 
 
 def _compile_once(tool: str, command: list[str]) -> None:
