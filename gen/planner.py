@@ -8,7 +8,7 @@ from ..model.errors import SedgenError
 from ..model.graph import Graph
 from ..model.streaming import timings
 from ..rtl.devices import DEVICES, Resources
-from .planning.assembly import Prices, assemble
+from .planning.assembly import Prices, assemble, hard_blocks_wanted
 from .planning.request import LayerPlan, Plan, Request
 from .planning.search import Choice, Space, rough_lut
 from .planning.stages import Target
@@ -20,6 +20,8 @@ PRICES = {"ice40": Prices(25, 45), "ecp5": Prices(25, 120), "xc7": Prices(45, 15
 FREE = Prices(0, 8)
 # The search for the fastest design stops when it has the latency to within this ratio.
 PRECISION = 1.01
+# A design that is further than this over the limit on logic is not worth a second look.
+NEAR = 1.3
 
 _space = lru_cache(maxsize=8)(Space)
 
@@ -32,11 +34,22 @@ def plan(graph: Graph, request: Request | None = None, *, must_fit: bool = True)
         result = planner.by_reuse(request.reuse)
     elif request.cycles is not None:
         result = planner.within(request.cycles) or planner.too_large(request.cycles)
+        # At the very edge of a device, the search from the other side may find what this one missed.
+        if not result.fits and result.resources.lut < NEAR * request.limits.lut:
+            fastest = _fastest(graph, replace(request, cycles=None))
+            result = (
+                replace(fastest, request=request) if fastest and fastest.cycles <= request.cycles else result
+            )
     else:
-        result = planner.fastest() or planner.too_large(math.inf)
+        result = _fastest(graph, request) or planner.too_large(math.inf)
     if must_fit and not result.fits:
         raise SedgenError(f"{_what_ran_out(result)}. {_what_would_fit(graph, request)}")
     return result
+
+
+@lru_cache(maxsize=8)
+def _fastest(graph: Graph, request: Request) -> Plan | None:
+    return _Planner(graph, request).fastest()
 
 
 class _Planner:
@@ -58,16 +71,13 @@ class _Planner:
     def _realise(self, choice: Choice) -> Plan:
         arguments = self.graph, self.request, self.space.stages, [option.folding for option in choice]
         result = assemble(*arguments, self.prices)
-        near = rough_lut(choice, self.request.limits) < 1.3 * self.request.limits.lut
+        near = rough_lut(choice, self.request.limits) < NEAR * self.request.limits.lut
         return result if result.fits or not near else assemble(*arguments, FREE)
-
-    def _cycles(self, result: Plan) -> int:
-        return result.interval if self.request.endless else result.latency
 
     def by_reuse(self, reuse: int) -> Plan:
         choices = (self.space.by_reuse(reuse, prices) for prices in self.scarcities)
         result = self.realise(next(choices))
-        if result.fits or result.resources.lut > 2 * self.request.limits.lut:
+        if result.fits or result.resources.lut > NEAR**2 * self.request.limits.lut:
             return result
         return self.realise(self._leanest([*choices])[0])
 
@@ -79,18 +89,18 @@ class _Planner:
         aim = cycles * 1.03
         while choice := self.space.cheapest(aim, prices):
             result = self.realise(choice)
-            if self._cycles(result) <= cycles:
+            if result.cycles <= cycles:
                 return result
-            aim = self.space.latency(choice) * min(0.999, max(cycles / self._cycles(result), 0.9))
+            aim = self.space.latency(choice) * min(0.999, max(cycles / result.cycles, 0.9))
         fastest = self.realise(self.space.extreme(prices, fastest=True))
-        return fastest if self._cycles(fastest) <= cycles else None
+        return fastest if fastest.cycles <= cycles else None
 
     def within(self, cycles: float) -> Plan | None:
         """The smallest design that fits and is fast enough."""
         limits, found = self.request.limits, []
         for prices in self.scarcities:
             choice = self.space.cheapest(cycles * 1.03, prices) or self.space.extreme(prices, fastest=True)
-            if rough_lut(choice, limits) > 1.3 * limits.lut:
+            if rough_lut(choice, limits) > NEAR * limits.lut:
                 continue
             if (result := self._meeting(cycles, prices)) and result.fits:
                 found.append(result)
@@ -121,7 +131,7 @@ class _Planner:
         while best and high > low * PRECISION:
             middle = math.sqrt(low * high)
             if result := self._fitting(middle):
-                best, high = min(result, best, key=self._cycles), middle
+                best, high = min(result, best, key=lambda found: found.cycles), middle
             else:
                 low = middle
         return best
@@ -130,36 +140,37 @@ class _Planner:
         """What the request would take, for the message that it does not fit."""
         if result := self._meeting(cycles, self.prices):
             return result
-        least = self._cycles(self.realise(self.space.extreme(self.prices, fastest=True)))
+        least = self.realise(self.space.extreme(self.prices, fastest=True)).cycles
         raise SedgenError(
-            f"no design takes only {cycles:,} cycles: at one input pixel a cycle, this model takes {least:,}. "
-            + _what_would_fit(self.graph, self.request)
+            f"no design takes only {cycles:,} cycles: at one input pixel a cycle, this model takes "
+            f"{least:,}. {_what_would_fit(self.graph, self.request)}"
         )
 
 
 def _what_ran_out(result: Plan) -> str:
     request, chip = result.request, result.request.chip
-    names = {"lut": "logic cells" if chip.family.is_ice40 else "LUTs", "ff": "flip-flops"}
     used, limits = result.resources.rounded(), request.limits.rounded()
-    spilled = [
-        name for field, name in (("dsp", "DSPs"), ("bram", "block RAMs")) if used[field] >= limits[field]
-    ]
     field = request.exceeded(result.resources)[0]
-    capped = field == "lut" and limits[field] == request.max_lut
-    limit = (
-        f"--max-lut allows {limits[field]:,}"
-        if capped
-        else f"{limits[field]:,} of its {chip.capacity.rounded()[field]:,} are sure to route"
-    )
-    text = f"the design does not fit the {chip.name}: it needs {used[field]:,} {names[field]}, and {limit}"
-    text += f" (with {used['dsp']} of {limits['dsp']} DSPs and {used['bram']} of {limits['bram']} block RAMs in use"
-    return text + (f"; what the {' and '.join(spilled)} cannot hold goes into logic)" if spilled else ")")
+    name = "flip-flops" if field == "ff" else "logic cells" if chip.family.is_ice40 else "LUTs"
+    if field == "lut" and limits[field] == request.max_lut:
+        limit = f"--max-lut allows {limits[field]:,}"
+    else:
+        limit = f"{limits[field]:,} of the {chip.capacity.rounded()[field]:,} can be counted on to route"
+    text = f"the design does not fit the {chip.name}: it needs {used[field]:,} {name}, and {limit}"
+    # Whatever finds no DSP or block RAM goes into logic, so they may be what really ran out.
+    wanted = hard_blocks_wanted(result.cells, PRICES[chip.family.name])
+    short = [
+        f"{wanted[field]:,} {name} where {limits[field]:,} are available"
+        for field, name in (("dsp", "DSPs"), ("bram", "block RAMs"))
+        if wanted[field] > limits[field]
+    ]
+    return text + (f"; it could use {', and '.join(short)}, so the rest goes into logic" if short else "")
 
 
 def _what_would_fit(graph: Graph, request: Request) -> str:
     open_request = replace(request, reuse=None, cycles=None)
-    if fastest := _Planner(graph, open_request).fastest():
-        cycles = fastest.interval if request.endless else fastest.latency
+    if fastest := _fastest(graph, open_request):
+        cycles = fastest.cycles
         return f"The fastest design that fits takes {cycles:,} cycles: ask for --cycles {cycles} or more"
     uncapped = replace(open_request, max_dsp=None, max_lut=None, max_bram=None)
     others = sorted(DEVICES.values(), key=lambda device: (device.name != request.device, device.capacity.lut))

@@ -146,17 +146,19 @@ class Rounding(StrEnum):
 
 def round_shift(values: Ints, shift: Ints | int, rounding: Rounding) -> Ints:
     """values / 2**shift, rounded to integers."""
-    half = (np.int64(1) << shift) >> 1
+    half: Ints = np.left_shift(1, shift) >> 1
     rounds = np.greater(shift, 0)
+    nudge: Ints
     match rounding:
         case Rounding.FLOOR:
             return values >> shift
         case Rounding.HALF_UP:
-            return (values + half) >> shift
+            nudge = half
         case Rounding.HALF_EVEN:
-            return (values + (half - rounds) + ((values >> shift) & rounds)) >> shift
+            nudge = half - rounds + (values >> shift & rounds)
         case Rounding.HALF_AWAY:
-            return (values + half - ((values < 0) & rounds)) >> shift
+            nudge = half - ((values < 0) & rounds)
+    return values + nudge >> shift
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,11 +110,16 @@ class Block(ABC):
     ) -> None: ...
 
 
-def one_stage(m: Module, i: stream.Interface, o: stream.Interface, sends: Value | int = 1) -> Signal:
-    """The handshake of one register stage. Returns the strobe on which it takes a beat."""
+def one_stage(
+    m: Module, i: stream.Interface, o: stream.Interface, sends: Value | int = 1, eager: bool = True
+) -> Signal:
+    """The handshake of one register stage. Returns the strobe on which it takes a beat.
+
+    Unless `eager`, it takes one only when it is empty, which halves its rate and makes `ready` a register.
+    """
     accept = Signal()
-    m.d.comb += [i.ready.eq(o.ready | ~o.valid), accept.eq(i.valid & i.ready)]
-    offer(m, o, i.valid & sends)
+    m.d.comb += [i.ready.eq(o.ready & eager | ~o.valid), accept.eq(i.valid & i.ready)]
+    offer(m, o, (i.valid if eager else accept) & sends)
     return accept
 
 

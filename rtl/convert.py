@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Array, Cat, Module, Mux, Signal
 from amaranth.lib import stream
 
 from .block import Block, Firings, Format, offer, one_stage
@@ -80,7 +80,7 @@ class Gather(Block):
 
 @dataclass(frozen=True, eq=False)
 class Split(Block):
-    """Sends each beat as `ratio` narrower ones, from a shift register.
+    """Sends each beat as `ratio` narrower ones.
 
     Unless `eager`, it takes a beat only when it is empty, which costs a cycle and makes `ready` a
     register. `pace` is how many cycles the next block spends on a beat; it only informs `firings`.
@@ -108,7 +108,13 @@ class Split(Block):
     @property
     def logic(self) -> Resources:
         gates = _parts_cells(self.ratio, self._beats)
-        return self.family.cost(cells=self.i.width - self.o.width, gates=gates, flops=self.o.width)
+        cells = self.o.width * (-(-(self.ratio - 1) // 3) if self._selects else self.ratio - 1)
+        return self.family.cost(cells=cells, gates=gates, flops=self.i.width - cells)
+
+    @property
+    def _selects(self) -> bool:
+        """A LUT6 picks one of four, where a shift register spends a LUT on every bit."""
+        return self.family.lut_inputs == 6 and 2 < self.ratio <= 16
 
     def firings(self, beats: int) -> Firings:
         sent = np.minimum(self._beats - np.arange(0, self._beats, self.ratio), self.ratio)
@@ -121,14 +127,19 @@ class Split(Block):
     ) -> None:
         (i,) = inputs
         send, held = Signal(), Signal(self.i.width, reset_less=True)
-        _, ends = _parts(m, self.ratio, self._beats, send)
+        part, ends = _parts(m, self.ratio, self._beats, send)
         loads = ~o.valid | ends if self.eager else ~o.valid
-        m.d.comb += [send.eq(o.valid & o.ready), o.payload.eq(held)]
-        m.d.comb += i.ready.eq(loads & (o.ready | ~o.valid))
+        m.d.comb += [send.eq(o.valid & o.ready), i.ready.eq(loads & (o.ready | ~o.valid))]
         offer(m, o, choose(loads, i.valid, ~ends))
-        with m.If(o.ready | ~o.valid):
-            wide = i.payload.as_value()
-            m.d.sync += held.eq(Mux(loads, wide, Cat(held[self.o.width :], wide[-self.o.width :])))
+        wide, width = i.payload.as_value(), self.o.width
+        if self._selects:
+            m.d.comb += o.payload.eq(Array(held.word_select(n, width) for n in range(self.ratio))[part.value])
+            with m.If(i.ready):
+                m.d.sync += held.eq(wide)
+        else:
+            m.d.comb += o.payload.eq(held)
+            with m.If(o.ready | ~o.valid):
+                m.d.sync += held.eq(Mux(loads, wide, Cat(held[width:], wide[-width:])))
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ class Cell:
         return sum((store.cost for store in self.stores), self.block.logic)
 
 
-class _BlockModule(wiring.Component):  # type: ignore[misc]
+class _BlockModule(wiring.Component):
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
         inputs = {f"i{n}": In(format.signature) for n, format in enumerate(cell.block.inputs)}
@@ -42,7 +42,7 @@ class _BlockModule(wiring.Component):  # type: ignore[misc]
         return m
 
 
-class Circuit(wiring.Component):  # type: ignore[misc]
+class Circuit(wiring.Component):
     """Cells between the streams `i` and `o`. `streams` has every stream, for probes."""
 
     def __init__(self, input: Format, cells: Sequence[Cell]) -> None:
@@ -77,7 +77,7 @@ def byte_lane(format: Format) -> Shape:
     return Shape(-(-format.bits // 8) * 8, format.signed)
 
 
-class AxisCore(wiring.Component):  # type: ignore[misc]
+class AxisCore(wiring.Component):
     """A circuit as AXI4-Stream, with each lane extended to whole bytes and `tlast` every `packet` beats.
 
     Each stream in `probes` is copied to wires named `stream_N_valid`, `_ready` and `_data`.
@@ -87,7 +87,7 @@ class AxisCore(wiring.Component):  # type: ignore[misc]
         self._circuit = Circuit(input, cells)
         self._formats = input, cells[-1].block.o
         self._packet, self._probes = packet, probes
-        ports = {}
+        ports: dict[str, wiring.Member] = {}
         for side, flow, format in zip(("s_axis", "m_axis"), (In, Out), self._formats, strict=True):
             width = byte_lane(format).width * format.lanes
             ports |= {f"{side}_tdata": flow(width), f"{side}_tvalid": flow(1), f"{side}_tlast": flow(1)}

@@ -26,7 +26,7 @@ def choose(select: Value, when_set: Value, when_clear: Value) -> Value:
     return select & when_set | ~select & when_clear
 
 
-class Counter(Elaboratable):  # type: ignore[misc]
+class Counter(Elaboratable):
     """Counts from 0 to `count` - 1 and wraps, in cycles where `enable` and `step` are both high.
 
     An iCE40 tile has one clock enable for its eight cells, and many enables make a design hard to place.

@@ -51,7 +51,8 @@ class Family:
     def cost(self, *, cells: float = 0, gates: float = 0, flops: float = 0) -> Resources:
         """The cost of `cells` registered LUTs or adder bits, `gates` LUT4s and `flops` lone flip-flops."""
         lut = cells + gates * (1 if self.lut_inputs == 4 else 0.6) + (flops if self.is_ice40 else 0)
-        return Resources(lut, cells + flops)
+        # About two in five control gates end in a flip-flop.
+        return Resources(lut, cells + flops + 0.4 * gates)
 
 
 _RAM_18K = (512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1)

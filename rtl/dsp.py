@@ -84,7 +84,7 @@ class PackedDsp(Dsp):
 
 @dataclass(frozen=True)
 class Mac16(Dsp):
-    """An iCE40 `SB_MAC16`, as two 8x8 multipliers or one 16x16. A `portable` one is a `*` of the same timing."""
+    """An iCE40 `SB_MAC16`, as two 8x8 multipliers or one 16x16; if `portable`, a `*` of the same timing."""
 
     portable: bool = False
     shares_operand = False

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from amaranth.hdl import Array, Cat, Const, Module, Signal, Value
+from amaranth.hdl import Array, Cat, Module, Signal, Value
 from amaranth.lib.memory import Memory
 
 from .devices import Family, Resources
 
 # Past this depth a delay line in logic is a RAM with two pointers, not a chain of registers.
 LONGEST_CHAIN = 64
+BITS_TO_AN_ADDRESS = 8
 
 
 @cache
@@ -99,6 +100,26 @@ class Store:
         """words[address], a cycle after `enable`."""
         return self._memory(m, address, enable, words, None)
 
+    def sequence(self, m: Module, words: list[int], address: Value, enable: Value, step: Value) -> Value:
+        """`rom`, for an address that counts round from 0 on each `step`.
+
+        On LUT6 parts, each few bits in logic get their own copy of the address, a step behind the one
+        before. That keeps its fan-out low, and stops Yosys sharing logic, at twice the size, between bits.
+        """
+        shared = self._block_width if self.family.lut_inputs == 6 and self.depth > 16 else self.width
+        pieces = [self._memory(m, address, enable, words, None, shared)] if shared else []
+        for lag, start in enumerate(range(shared, self.width, BITS_TO_AN_ADDRESS)):
+            piece = Store("rom", self.depth, min(BITS_TO_AN_ADDRESS, self.width - start), self.family)
+            if lag:
+                before, address = address, Signal(len(address), init=-lag % self.depth, name="address")
+                with m.If(step):
+                    m.d.sync += address.eq(before)
+            turn = lag % self.depth
+            pieces.append(
+                piece.rom(m, [word >> start for word in words[turn:] + words[:turn]], address, enable)
+            )
+        return Cat(pieces)
+
     def ram(self, m: Module, address: Value, enable: Value, write: tuple[Value, Value, Value]) -> Value:
         """`write` is (address, data, enable). Reading a word as it is written gives no defined value."""
         return self._memory(m, address, enable, [], write)
@@ -137,36 +158,38 @@ class Store:
         write: tuple[Value, Value, Value] | None,
         width: int | None = None,
     ) -> Value:
-        bank_depth = _best_shape(self.family, self.depth, self.width)[0]
-        bank_bits = (bank_depth - 1).bit_length()
-        bank = Signal(range(self.column_rams), reset_less=True)
-        if self.columns and self.column_rams > 1:
-            with m.If(enable):
-                m.d.sync += bank.eq(address[bank_bits:])
         pieces = []
         for start, stop, in_block in self._pieces(self.width if width is None else width):
             style = "block" if in_block else "distributed" if write and not self.family.is_ice40 else "logic"
-            step = bank_depth if in_block else self.depth
-            reads = []
-            for first in range(0, self.depth, step):
-                # A last bank of a word or two would be turned into logic, and upset the count of blocks.
-                depth = min(step, self.depth)
-                memory = Memory(
-                    shape=stop - start,
-                    depth=depth,
-                    init=[word >> start & (1 << stop - start) - 1 for word in words[first : first + depth]],
-                    attrs={"ram_style" if write else "rom_style": style, "no_rw_check": 1},
+            depth = (
+                min(_best_shape(self.family, self.depth, self.width)[0], self.depth)
+                if in_block
+                else self.depth
+            )
+            bits, mask, reads = (depth - 1).bit_length(), (1 << stop - start) - 1, []
+            for first in range(0, self.depth, depth):
+                # Even the last bank has the full depth, or synthesis might turn a few words into logic.
+                m.submodules += (
+                    memory := Memory(
+                        shape=stop - start,
+                        depth=depth,
+                        init=[word >> start & mask for word in words[first : first + depth]],
+                        attrs={"ram_style" if write else "rom_style": style, "no_rw_check": 1},
+                    )
                 )
-                m.submodules += memory
                 read = memory.read_port()
                 m.d.comb += [read.addr.eq(address), read.en.eq(enable)]
                 reads.append(read.data)
                 if write:
                     port = memory.write_port()
-                    chosen = write[0][bank_bits:] == first // step if step < self.depth else Const(1, 1)
                     m.d.comb += [port.addr.eq(write[0]), port.data.eq(write[1][start:stop])]
-                    m.d.comb += port.en.eq(write[2] & chosen)
-            pieces.append(reads[0] if len(reads) == 1 else Array(reads)[bank])
+                    m.d.comb += port.en.eq(write[2] & (write[0][bits:] == first // depth))
+            if len(reads) > 1:
+                bank = Signal(range(len(reads)), reset_less=True)
+                with m.If(enable):
+                    m.d.sync += bank.eq(address[bits:])
+                reads = [Array(reads)[bank]]
+            pieces += reads
         word = Signal(self.width if width is None else width)
         m.d.comb += word.eq(Cat(pieces))
         return word

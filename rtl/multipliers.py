@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.hdl import Cat, Const, Module, Mux, ResetSignal, Signal, Value
 from amaranth.lib import stream
 from numpy.typing import NDArray
 
@@ -191,7 +191,9 @@ class Multipliers(Block):
     def _table(self) -> Table:
         fields = [digit.field(self._digits[:, n, operand, k]) for n, operand, k, digit in self._partials]
         if dsp := self.array.dsp:
-            fields += [dsp.field(self._rows[:, *zip(*slots, strict=True)]) for slots in self._hard]
+            fields += [
+                dsp.field(np.stack([self._rows[:, n, k] for n, k in slots], axis=1)) for slots in self._hard
+            ]
         return Table(fields, self.array.depth, self.array.family)
 
     @cached_property
@@ -230,7 +232,7 @@ class Multipliers(Block):
         m.d.comb += [advance.eq(o.ready | ~o.valid), i.ready.eq(advance)]
         m.d.comb += [accept.eq(i.valid & advance), accumulate.eq(summed & advance)]
 
-        fields = iter(self._table.read(m, stores[0], row.value, advance))
+        fields = iter(self._table.read(m, stores[0], row.value, advance, accept))
         terms: list[list[Term]] = [[] for _ in range(array.sums)]
         with m.If(advance):
             # Flipping the sign bit makes every operand unsigned; `excess` accounts for it.
@@ -253,14 +255,23 @@ class Multipliers(Block):
                 add_up(m, products, array.sum_bits, self._tree_time, array.family) for products in terms
             ]
 
-        first = step.at(0)
-        for n, total in enumerate(totals):
-            value, held = total.value.shift_left(total.shift), Signal(array.sum_bits, reset_less=True)
-            if array.family.is_ice40 and total.carry is None:
-                # Here a multiplexer after the adder shares its LUT; elsewhere one before it does.
-                updated = Mux(first, value, plus(held, value, None, array.sum_bits))
-            else:
-                updated = plus(value, Mux(first, 0, held), total.carry, array.sum_bits)
-            with m.If(accumulate):
-                m.d.sync += held.eq(updated)
-            m.d.comb += o.payload[n].eq(held)
+        for result, total in zip(o.payload, totals, strict=True):
+            m.d.comb += result.eq(self._accumulate(m, total, step, accumulate))
+
+    def _accumulate(self, m: Module, total: Term, step: Counter, enable: Value) -> Value:
+        bits, value = self.array.sum_bits, total.value.shift_left(total.shift)
+        with m.If(enable):
+            if self.array.steps == 1:
+                return register(m, plus(value, Const(0, 1), total.carry, bits), "result")
+            running = Signal(bits, reset_less=True)
+            updated = plus(running, value, total.carry, bits)
+            if self.array.family.is_ice40:
+                # The multiplexer shares the adder's LUT, and a second register would take cells of its own.
+                m.d.sync += running.eq(Mux(step.at(0), value, updated))
+                return running
+            m.d.sync += running.eq(updated)
+            result = register(m, updated, "result")
+        # Elsewhere flip-flops are plentiful, and their reset clears the sum for nothing.
+        with m.If(enable & step.last | ResetSignal()):
+            m.d.sync += running.eq(0)
+        return result

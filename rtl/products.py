@@ -77,7 +77,8 @@ class Digit:
     @staticmethod
     def excess(factors: Ints, bits: int) -> NDArray[Any]:
         """By how much the partial product exceeds the true one, for an operand of `bits` bits."""
-        return np.maximum(-factors, 0).astype(object) * ((1 << bits) - 1)
+        excess: NDArray[Any] = np.maximum(-factors, 0).astype(object) * ((1 << bits) - 1)
+        return excess
 
     def times(self, m: Module, x: Value, code: Value, shift: int) -> Term:
         """The registered partial product."""
@@ -174,7 +175,7 @@ def _add(a: Term, b: Term, bits: int) -> Term:
         total = Cat(lower[:gap], plus(lower[gap:], b.value, None, width - gap))
     else:
         total = plus(a.value, b.value.shift_left(gap), carry, width)
-    # Yosys would merge two adders in a row into a larger compressor tree. This no-op hides the one from the other.
+    # Yosys would merge two adders in a row into a larger compressor tree. This no-op keeps them apart.
     total = Cat(choose(a.value[0], total[0], total[0]), total[1:])
     return Term(total.as_signed() if low < 0 else total, low, high, a.shift, carry=later)
 

@@ -40,6 +40,7 @@ class Offset(Block):
     constants: NDArray[Any]
     shift: int = 0
     hold: int = 1
+    eager: bool = True
 
     @property
     def o(self) -> Format:
@@ -65,14 +66,14 @@ class Offset(Block):
         return own + self._table.cycle_logic(self.hold)
 
     def firings(self, beats: int) -> Firings:
-        return Firings()
+        return Firings(period=1 if self.eager else 2)
 
     def elaborate(
         self, m: Module, inputs: Sequence[stream.Interface], o: stream.Interface, stores: Sequence[Store]
     ) -> None:
         (i,) = inputs
         sides, upper = len(self.constants), self.o.bits - self.shift
-        fields = self._table.cycle(m, stores[0], one_stage(m, i, o), self.hold)
+        fields = self._table.cycle(m, stores[0], one_stage(m, i, o, eager=self.eager), self.hold)
         for lane, x in enumerate(i.payload):
             constant = _by_side(x, fields[lane * sides : (lane + 1) * sides])
             if upper > 0:

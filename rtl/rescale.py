@@ -142,11 +142,19 @@ class Rescale:
         return -(-self.digits // per_cycle)
 
     def blocks(
-        self, i: Format, family: Family, *, period: int = 1, excess: Exact | int = 0, hold: int = 0
+        self,
+        i: Format,
+        family: Family,
+        *,
+        period: int = 1,
+        excess: Exact | int = 0,
+        hold: int = 0,
+        eager: bool = True,
     ) -> list[Block]:
         """The blocks, for a stream that carries x + `excess`.
 
         With `hold`, each entry serves all lanes for that many beats, where otherwise it is a channel's.
+        Unless `eager`, a beat takes one cycle more than `period`, and `ready` comes from a register.
         """
         lanes, low, high = i.lanes, *self._scaled_range
 
@@ -161,11 +169,11 @@ class Rescale:
         blocks: list[Block]
         if self._left_shift is not None:
             constants = table(self.constants - excess * self.factors)
-            blocks = [Offset(i, family, scaled, constants, self._left_shift, turns)]
+            blocks = [Offset(i, family, scaled, constants, self._left_shift, turns, eager)]
         else:
             bits = self.input_bits
             origins = self.thresholds - (1 << bits - 1) if len(self.factors) == 2 else self.lows
-            centre = Offset(i, family, Format(lanes, bits), table((-origins - excess)[None]), 0, turns)
+            centre = Offset(i, family, Format(lanes, bits), table((-origins - excess)[None]), 0, turns, eager)
             scale = Scale(centre.o, family, scaled.bits, table(self.factors), period, turns)
             constants = table(self.constants + origins * self.factors) - scale.excess
             blocks = [centre, scale, Offset(scale.o, family, scaled, constants, 0, turns)]

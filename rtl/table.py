@@ -38,12 +38,19 @@ class Table:
         self._columns = np.frombuffer(b"".join(columns), np.uint8).reshape(len(columns), depth)
         self.store = Store("rom", depth, len(columns), family)
 
-    def read(self, m: Module, store: Store, address: Value, enable: Value) -> list[Value]:
-        """The fields of row `address`, a cycle after `enable`."""
+    def read(
+        self, m: Module, store: Store, address: Value, enable: Value, step: Value | None = None
+    ) -> list[Value]:
+        """The fields of row `address`, a cycle after `enable`. A counting address moves on `step`."""
         word = None
         if store.width:
             rows = np.packbits(self._columns.T, axis=1, bitorder="little")
-            word = store.rom(m, [int.from_bytes(row.tobytes(), "little") for row in rows], address, enable)
+            words = [int.from_bytes(row.tobytes(), "little") for row in rows]
+            word = (
+                store.rom(m, words, address, enable)
+                if step is None
+                else store.sequence(m, words, address, enable, step)
+            )
         sources = iter(self._sources)
 
         def bit(source: int) -> Value:
@@ -60,7 +67,7 @@ class Table:
         uses, row = Counter(hold, used), Counter(self.depth, fetch)
         m.submodules += [uses, row]
         m.d.comb += fetch.eq(used & uses.last | ~primed)
-        return self.read(m, store, row.value, fetch)
+        return self.read(m, store, row.value, fetch, fetch)
 
     def cycle_logic(self, hold: int = 1) -> Resources:
         cells = counter_cells(self.depth) + counter_cells(hold) + 2

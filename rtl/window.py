@@ -142,9 +142,12 @@ class Window(Block):
         counters += counter_cells(columns.count(walk.width), 1 + columns.before + columns.after)
         levels = sum(count > 1 for count in loops)
         slack = max(addresses) + 1
+        # Where every window needs the same number of new beats, the count takes no multiplexer.
+        jumps = slack * (rows.extent > 1 or columns.extent > 1 or rows.stride > 1) * 0.6
         masks = len(addresses) * (3 if rows.padded or columns.padded else 0)
         return self.family.cost(
-            cells=sum(addresses) + max(addresses) + slack + 2, gates=counters + masks + slack + 3 * levels + 6
+            cells=sum(addresses) + max(addresses) + slack + 2,
+            gates=counters + masks + jumps + 2.5 * levels + 5,
         )
 
     def firings(self, beats: int) -> Firings:

@@ -11,6 +11,7 @@ from ...rtl.convert import Slice, converters
 from ...rtl.core import Cell
 from ...rtl.counter import counter_cells
 from ...rtl.devices import Resources
+from ...rtl.multipliers import Multipliers
 from ...rtl.window import Window
 from .allocation import allocate, dsp_offers, ram_offers
 from .convolution import ConvStage
@@ -100,17 +101,16 @@ def assemble(
     for n, (stage, folding) in enumerate(zip(stages, foldings, strict=True)):
         inputs = [streams[tensor] for tensor in stage.inputs] or [0]
         if len(inputs) > 1:
-            # The narrower branch may be the slower one too, so the other comes down to it only if it divides.
-            lanes = max(formats[index].lanes for index in inputs)
+            lanes = math.lcm(*(formats[index].lanes for index in inputs))
             size = _row_size(graph, stage.output, stage.target)
             inputs = [chain(n, converters(formats[index], lanes, size, family), index) for index in inputs]
         streams[stage.output] = chain(
             n, stage.blocks(formats[inputs[0]], folding, dsps[n], interval), *inputs
         )
     last = streams[len(graph.nodes)]
-    chain(len(stages) - 1, [Slice(formats[last], family)], last)
+    chain(owners[-1] if owners else 0, [Slice(formats[last], family)], last)
 
-    timing = schedule(cells, graph.input.size // formats[0].lanes)
+    timing = schedule(cells, graph.input.size // formats[0].lanes, graph.output.size // formats[-1].lanes)
     buffered, buffered_owners, moved = _with_buffers(cells, owners, timing.ahead, request)
     placed = _with_block_rams(buffered, limits.bram, prices.bram)
 
@@ -177,3 +177,13 @@ def _with_block_rams(cells: Sequence[Cell], available: float, price: float) -> l
         replace(cell, stores=tuple(replace(store, columns=next(columns)) for store in cell.block.stores))
         for cell in cells
     ]
+
+
+def hard_blocks_wanted(cells: Sequence[Cell], prices: Prices) -> dict[str, int]:
+    """The DSPs and block RAMs that these cells would take on a device with no end of them."""
+    dsps = [dsp_offers(cell.block.array) for cell in cells if isinstance(cell.block, Multipliers)]
+    rams = [ram_offers(store) for cell in cells for store in cell.block.stores]
+    return {
+        "dsp": allocate(dsps, math.inf, prices.dsp).units,
+        "bram": allocate(rams, math.inf, prices.bram).units,
+    }

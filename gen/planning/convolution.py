@@ -22,7 +22,7 @@ MOST_MULTIPLIERS = 1 << 16
 
 
 def _shares(n: int) -> list[int]:
-    """For each number of passes over `n` things, the fewest at a time that need no more. Not all divide `n`."""
+    """For each number of passes over `n` things, the fewest at a time that will do. Not all divide `n`."""
     root = math.isqrt(n) + 1
     shares = {-(-n // passes) for passes in range(1, root + 1)} | {
         -(-n // -(-n // k)) for k in range(1, root + 1)
@@ -47,7 +47,7 @@ class ConvStage(Stage):
             one, zero = np.ones(1, np.int64), np.zeros(1, np.int64)
             requantize = Requantize(op.name, one, zero, zero, Rounding.FLOOR, self.y.low, self.y.high, (1.0,))
         self._rescale = Rescale.of(requantize, *op.channel_ranges(self.x), self.y)
-        self._group_inputs, self._group_filters = op.weights.shape[2], op.filters // op.groups
+        self._group_inputs, self._group_filters = int(op.weights.shape[2]), op.filters // op.groups
         self._weight_range = int(op.weights.min()), int(op.weights.max())
         self._tail_sketch = cache(self._sketch_tail)
         self._head_sketch = cache(self._sketch_head)
@@ -129,12 +129,16 @@ class ConvStage(Stage):
             self._rescale.input_bits,
         )
 
-    def _serialise(self, sums: Format, lanes: int, steps: int) -> tuple[list[Block], int]:
-        """The blocks that narrow a round of sums to `lanes`, and the cycles to spare for each beat."""
+    def _serialise(self, sums: Format, lanes: int, steps: int) -> tuple[list[Block], int, bool]:
+        """The blocks that narrow a round of sums to `lanes`; the requantizer's period; whether it is eager.
+
+        A cycle to spare goes first to a registered `ready`, which enables every multiplier's registers.
+        """
         beats = sums.lanes // lanes
-        period = self._rescale.period_within(steps // beats)
-        split = Split(sums, self.family, beats, self.op.filters, eager=beats == steps, pace=period)
-        return [split] if beats > 1 else [], period
+        eager = steps < 2 * beats
+        period = self._rescale.period_within(steps // beats - 1)
+        split = Split(sums, self.family, beats, self.op.filters, beats == steps, pace=period + (not eager))
+        return [split] if beats > 1 else [], period, eager
 
     def _weights(self, f: Folding) -> Ints:
         """The weights in the order of use, with zeros where the folding overhangs the channels."""
@@ -153,14 +157,16 @@ class ConvStage(Stage):
         head = self._head(i, folding)
         array = self._array(folding, head[-1].o.bits)
         multipliers = Multipliers(head[-1].o, array, self._weights(folding), dsps, folding.lanes)
-        serialiser, period = self._serialise(multipliers.o, self._output_lanes(folding) or 1, array.steps)
+        serialiser, period, eager = self._serialise(
+            multipliers.o, self._output_lanes(folding) or 1, array.steps
+        )
         excess = multipliers.excess.ravel()[: self.op.filters] - self.op.bias.astype(object)
         sums = last_format(serialiser, multipliers.o)
         return [
             *head,
             multipliers,
             *serialiser,
-            *self._rescale.blocks(sums, self.family, period=period, excess=excess),
+            *self._rescale.blocks(sums, self.family, period=period, excess=excess, eager=eager),
         ]
 
     def sketch(self, folding: Folding) -> Sketch:
@@ -168,7 +174,7 @@ class ConvStage(Stage):
             replace(folding, filters=1 if self._repeats(folding) > 1 else self._group_filters)
         )
         array, lanes = self._array(folding, operand_bits), self._output_lanes(folding) or 1
-        serialiser, period = self._serialise(Format(array.sums, array.sum_bits), lanes, array.steps)
+        serialiser, period, _ = self._serialise(Format(array.sums, array.sum_bits), lanes, array.steps)
         tail, table = self._tail_sketch(lanes, period), array.rough_store()
         lut = head.lut + array.logic(0).lut + table.cost.lut + Sketch.of(serialiser).lut + tail.lut
         # Every lane also widens whatever follows.

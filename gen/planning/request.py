@@ -12,7 +12,7 @@ from ...rtl.devices import DEFAULT_DEVICE, Device, Resources, device_named
 from .stages import Folding
 
 # The share of a device's logic that a plan may fill and still be sure to route.
-ROUTABLE = {"ice40": 0.86, "ecp5": 0.6, "xc7": 0.7, "xcup": 0.7}
+ROUTABLE = {"ice40": 0.82, "ecp5": 0.6, "xc7": 0.7, "xcup": 0.7}
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,11 @@ class Plan:
     @property
     def output(self) -> Format:
         return self.cells[-1].block.o
+
+    @property
+    def cycles(self) -> int:
+        """What `Request.cycles` bounds."""
+        return self.interval if self.request.endless else self.latency
 
     @property
     def multipliers(self) -> int:

@@ -47,7 +47,8 @@ class _Tap:
 
     def times(self, beats: Ints) -> Ints:
         firing, lag = self.step.locate(beats)
-        return self.step.starts[firing] + lag + self.delay
+        times: Ints = self.step.starts[firing] + lag + self.delay
+        return times
 
 
 class _Step:
@@ -95,8 +96,8 @@ class _Step:
             np.minimum.at(tap.step.deadlines, firing, self.deadlines - lag - tap.delay)
 
 
-def schedule(cells: Sequence[Cell], input_beats: int, endless: bool = False) -> Schedule:
-    """`input_beats` is the length of one input; in an endless stream, of the frames that figures are for."""
+def schedule(cells: Sequence[Cell], input_beats: int, output_beats: int) -> Schedule:
+    """The beats are those of one input; in an endless stream, of the clip that the figures are for."""
     queued = {(n, port) for n, cell in enumerate(cells) if len(cell.inputs) > 1 for port in (0, 1)}
     inputs = 3
     while True:
@@ -104,7 +105,7 @@ def schedule(cells: Sequence[Cell], input_beats: int, endless: bool = False) -> 
         for step in steps.values():
             if step.inputs:
                 step.forward()
-        packet = -(-output.step.beats // inputs)
+        packet = max(-(-output.step.beats // inputs), 1)
         lasts = np.arange(output.step.beats - 1, -1, -packet)[::-1]
         ends = output.times(lasts) if len(lasts) else np.zeros(1, np.int64)
         busy = tuple(
@@ -113,9 +114,10 @@ def schedule(cells: Sequence[Cell], input_beats: int, endless: bool = False) -> 
         interval = max(input_beats, *busy)
         # Buffers are sized in the steady state, which takes as many inputs as are in flight at once.
         enough = 2 + -(-int(ends[0]) // interval) if ends[0] > 2 * interval else 3
-        if inputs < enough or not len(lasts):
+        if inputs < enough or output.step.beats < 2 * output_beats:
             inputs = max(enough, inputs + 1)
             continue
+        latency = int(output.times(np.array([output_beats - 1]))[0])
         _hold_back(steps, output, lasts, np.maximum(ends, ends[0] + np.arange(len(ends)) * interval))
         stalled = {
             (n, 0) for n, step in steps.items() if step.waits and not isinstance(cells[n].block, Window)
@@ -131,7 +133,7 @@ def schedule(cells: Sequence[Cell], input_beats: int, endless: bool = False) -> 
         for port, tap in enumerate(step.inputs)
         if (n, port) in queued or isinstance(cells[n].block, Window)
     }
-    return Schedule(int(ends[0]), interval, busy, ahead)
+    return Schedule(latency, interval, busy, ahead)
 
 
 def _connect(cells: Sequence[Cell], beats: int, queued: set[Port]) -> tuple[dict[int, _Step], _Tap]:

@@ -67,7 +67,7 @@ class Space:
         self._fronts = cache(self._pareto_fronts)
 
     def _pareto_fronts(self, prices: Prices) -> list[list[tuple[Option, float]]]:
-        """For each stage, the options that nothing faster is cheaper than, fastest first, with their costs."""
+        """For each stage, the options that are cheaper than all faster ones, fastest first, with costs."""
         fronts = []
         for options in self.options:
             front: list[tuple[Option, float]] = []
@@ -149,7 +149,7 @@ class Space:
 
 
 def _samples(stage: Stage) -> tuple[Reals, Reals, Reals] | None:
-    """At some of a stage's windows, the share of its output before and after each, and of its input needed."""
+    """For some windows: the share of the output before and after each, and of the input that it needs."""
     if stage.walk is None:
         return None
     needs = replace(stage.walk, endless=False).needs()
