@@ -132,7 +132,7 @@ def _print(result: "Sweep") -> None:
     if front:
         verified = any(point.verified for point in front)
         names = resource_names(result)
-        headers = ["bits", "request", "latency", *names.values(), "agreement"]
+        headers = ["bits", "request", "latency", *names.values(), "RMS error", "agreement"]
         headers += [result.score_name] * bool(result.score_name)
         headers += ["simulated", f"synthesised {names['lut']}", "Fmax"] * verified
         rows = []
@@ -145,7 +145,7 @@ def _print(result: "Sweep") -> None:
                 p.dsp,
                 p.bram,
             ]
-            row += [f"{share:.1%}" for share in (p.agreement, p.score) if share is not None]
+            row += [f"{share:.1%}" for share in (p.output_error, p.agreement, p.score) if share is not None]
             rows.append(
                 row + [number(p.simulated_latency), number(p.synth_lut), number(p.fmax_mhz, 1)] * verified
             )
@@ -154,7 +154,7 @@ def _print(result: "Sweep") -> None:
         print_table(headers, rows, left=2)
         print()
     fitting, failed = sum(bool(p.fits) for p in points), sum(bool(p.error) for p in points)
-    print(f"{len(points):,} points: {fitting:,} fit the device, {failed:,} failed.")
+    print(f"Points: {len(points):,} in all, {fitting:,} within the device, {failed:,} failed.")
     print(f"Calibrated, and compared with the source, on {result.data}.")
     if result.reused:
         print(f"{result.reused:,} of {result.reused + result.computed:,} jobs were kept from an earlier run.")

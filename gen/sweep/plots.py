@@ -72,6 +72,8 @@ def resource_plot(result: Sweep) -> Figure:
             f"the source scores {result.source_score:.1%}", loc="right", color=COLOURS[-1], size=10
         )
     _label(last, names["lut"], result.score_name or "agreement with the source", "linear")
+    bottom, top = last.get_ylim()
+    last.set_ylim(bottom, min(top, 1 + 0.04 * (1 - bottom)))
     last.yaxis.set_major_formatter(PercentFormatter(1))
     _legend(figure, result, families)
     return figure

@@ -75,5 +75,9 @@ def unbeaten(costs: Sequence[Sequence[float]]) -> list[int]:
 def mark_front(points: Sequence[Point]) -> None:
     """Among the points that fit: by latency, logic and quality, with DSPs and block RAM breaking ties."""
     fitting = sorted((point for point in points if point.fits), key=lambda point: (point.dsp, point.bram))
-    for index in unbeaten([(p.latency or 0, p.lut or 0, -(p.quality or 0)) for p in fitting]):
+    # Two widths may make the same decisions on the data, and the closer outputs are then the better.
+    losses = [(-(point.quality or 0), point.output_error or 0) for point in fitting]
+    ranks = {loss: rank for rank, loss in enumerate(sorted(set(losses)))}
+    costs = [(p.latency or 0, p.lut or 0, ranks[loss]) for p, loss in zip(fitting, losses, strict=True)]
+    for index in unbeaten(costs):
         fitting[index].pareto = True

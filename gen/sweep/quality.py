@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from ...model.detection.evaluation import ClassEvaluation, evaluate
 from ...model.detection.listener import Detector
@@ -20,7 +21,11 @@ TOLERANCE = 0.05
 
 def against_source(subject: Subject, calibration: Calibration, outputs: Reals) -> dict[str, Any]:
     wanted, activation = calibration.outputs, calibration.network.decoding.activation
-    share = agreement(wanted, outputs, activation)
+    if subject.settings and subject.settings.task == "events" and activation is None:
+        # A detector's outputs are logits, whether or not its model ends in a sigmoid.
+        share = agreement(expit(wanted), expit(outputs), "sigmoid")
+    else:
+        share = agreement(wanted, outputs, activation)
     if share is None:
         share = float((np.abs(outputs - wanted) <= TOLERANCE * np.ptp(wanted)).mean())
     return {"agreement": share, "output_error": relative_error(wanted, outputs)}

@@ -48,45 +48,45 @@ def sweep(
     folder, chip = Path(folder), device_named(device)
     narrowings = variants(bits, layer_bits or {})
     workers = Workers(jobs, scheduler, progress)
+    subject, origin = read_subject(Path(model), input_type, _several(data), _several(labels), folds)
+    # One input is enough to refuse a wrong layer name, and to learn the model's size.
+    graph = narrow(subject.calibrate(1), dict.fromkeys(layer_bits or {}, 8), {})
+    macs = sum(map(graph.macs, range(len(graph.nodes))))
+    paces = speeds(reuse, cycles, macs, graph.input.size // graph.input.channels)
+    check_size(len(paces) * len(narrowings))
+
+    source: Figures = {"name": "", "score": None}
+    if subject.recordings or subject.labels is not None:
+        (source,) = workers.map("Scoring the source", work.score_source, [(subject,)])
+        if "error" in source:
+            raise SedgenError(source["error"])
+    models = workers.map("Narrowing", work.narrow_model, [(subject, each) for each in narrowings])
+
+    points, planned, contents = [], [], {}
+    for variant, figures in zip(narrowings, models, strict=True):
+        if content := figures.pop("model", None):
+            contents[variant] = content
+        for pace in paces:
+            points.append(point := Point(str(variant), pace.reuse, pace.cycles))
+            _update(point, "narrowing", figures)
+            if content:
+                point.command = _command(folder / _model_path(variant, subject), variant, pace, chip.name)
+                planned.append((point, (content, Request(chip.name, pace.reuse, pace.cycles))))
+    predictions = workers.map("Planning", work.predict_point, [call for _, call in planned])
+    for (point, _), figures in zip(planned, predictions, strict=True):
+        _update(point, "planning", figures)
+    mark_front(points)
+    if verify:
+        front = [(point, (*call, subject)) for point, call in planned if point.pareto]
+        checks = workers.map("Verifying", work.verify_point, [call for _, call in front])
+        for (point, _), figures in zip(front, checks, strict=True):
+            _update(point, "verifying", figures)
+
+    name, score = source["name"], source["score"]
+    result = Sweep(folder, str(model), chip, origin, name, score, points, workers.computed, workers.reused)
     with new_folder(folder, "sweep", last="sweep.json") as results:
-        subject, origin = read_subject(Path(model), input_type, _several(data), _several(labels), folds)
-        # One input is enough to refuse a wrong layer name, and to learn the model's size.
-        graph = narrow(subject.calibrate(1), dict.fromkeys(layer_bits or {}, 8), {})
-        macs = sum(map(graph.macs, range(len(graph.nodes))))
-        paces = speeds(reuse, cycles, macs, graph.input.size // graph.input.channels)
-        check_size(len(paces) * len(narrowings))
-
-        source: Figures = {"name": "", "score": None}
-        if subject.recordings or subject.labels is not None:
-            (source,) = workers.map("Scoring the source", work.score_source, [(subject,)])
-            if "error" in source:
-                raise SedgenError(source["error"])
-        models = workers.map("Narrowing", work.narrow_model, [(subject, each) for each in narrowings])
-
-        points, planned = [], []
-        for variant, figures in zip(narrowings, models, strict=True):
-            content = figures.pop("model", None)
-            saved = content and _save_model(content, variant, subject, results)
-            for pace in paces:
-                points.append(point := Point(str(variant), pace.reuse, pace.cycles))
-                _update(point, "narrowing", figures)
-                if saved:
-                    point.command = _command(folder / saved, variant, pace, chip.name)
-                    planned.append((point, (content, Request(chip.name, pace.reuse, pace.cycles))))
-        predictions = workers.map("Planning", work.predict_point, [call for _, call in planned])
-        for (point, _), figures in zip(planned, predictions, strict=True):
-            _update(point, "planning", figures)
-        mark_front(points)
-        if verify:
-            front = [(point, (*call, subject)) for point, call in planned if point.pareto]
-            checks = workers.map("Verifying", work.verify_point, [call for _, call in front])
-            for (point, _), figures in zip(front, checks, strict=True):
-                _update(point, "verifying", figures)
-
-        name, score = source["name"], source["score"]
-        result = Sweep(
-            folder, str(model), chip, origin, name, score, points, workers.computed, workers.reused
-        )
+        for variant, content in contents.items():
+            _save_model(content, subject, results / _model_path(variant, subject))
         _write(result, results)
     return result
 
@@ -102,15 +102,17 @@ def _update(point: Point, stage: str, figures: Figures) -> None:
         vars(point).update(figures)
 
 
-def _save_model(content: str, variant: Variant, subject: Subject, results: Path) -> Path:
+def _model_path(variant: Variant, subject: Subject) -> Path:
+    return Path("models", variant.stem if subject.settings else f"{variant.stem}.sedgen")
+
+
+def _save_model(content: str, subject: Subject, path: Path) -> None:
     """A detector stays a detector, with its front end and thresholds."""
-    saved = Path("models", variant.stem if subject.settings else f"{variant.stem}.sedgen")
-    file = results / saved / "model.sedgen" if subject.settings else results / saved
+    file = path / "model.sedgen" if subject.settings else path
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(base64.b64decode(content))
     if subject.settings:
-        replace(subject.settings, model=file.name, input_type="").save(file.parent)
-    return saved
+        replace(subject.settings, model=file.name, input_type="").save(path)
 
 
 def _command(model: Path, variant: Variant, pace: Speed, device: str) -> str:

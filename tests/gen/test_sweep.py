@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sedgen.gen.cli import main
 from sedgen.gen.sweep import workers
 from sedgen.gen.sweep.grid import Bits
-from sedgen.gen.sweep.points import unbeaten
+from sedgen.gen.sweep.points import Point, mark_front, unbeaten
 from sedgen.gen.sweep.quality import label_score
 from sedgen.gen.sweep.run import sweep
 from sedgen.model import golden
@@ -230,6 +230,13 @@ def test_labels_may_be_numbers_one_hot_or_yes_and_no():
     assert label_score(np.array([0, 1, 1]), outputs, "softmax") == ("accuracy", 2 / 3)
     assert label_score(np.eye(2)[[0, 1, 1]], outputs, "softmax") == ("accuracy", 2 / 3)
     assert label_score(np.eye(2)[[0, 1, 1]], outputs, "sigmoid") == ("F1", 4 / 7)
+
+
+def test_a_wider_point_that_agrees_no_better_stays_on_the_front_if_its_outputs_are_closer():
+    common = {"reuse": 1, "cycles": None, "latency": 9, "dsp": 0, "bram": 0, "fits": True, "agreement": 1.0}
+    points = [Point("", lut=lut, output_error=error, **common) for lut, error in ((4, 0.3), (6, 0.4), (8, 0))]
+    mark_front(points)
+    assert [point.pareto for point in points] == [True, False, True]
 
 
 @settings(derandomize=True, deadline=None)
