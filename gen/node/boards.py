@@ -49,11 +49,13 @@ class Board:
 
 
 def _ulx3s(name: str, size: str, platform: type[Platform]) -> Board:
-    device, pins, labels = DEVICES[f"ecp5-{size}k"], ("0+", "1+", "2+"), ("GP0", "GP1", "GP2")
-    flash = "openFPGALoader -b ulx3s {folder}/node.bit"
     return Board(
-        name, f"ULX3S {size}F", platform, device, ("gpio", 0), pins, labels, "L4", Pins("B2", dir="o"), flash
-    )
+        name, f"ULX3S {size}F", platform, DEVICES[f"ecp5-{size}k"],
+        ("gpio", 0), ("0+", "1+", "2+"), ("GP0", "GP1", "GP2"),
+        uart="L4", alarm=Pins("B2", dir="o"), flash="openFPGALoader -b ulx3s {folder}/node.bit",
+        # The ESP32's GPIO0, which must be high to keep the board from rebooting.
+        held_high=("L2",),
+    )  # fmt: skip
 
 
 BOARDS = {
@@ -86,7 +88,7 @@ def board_files(board: Board) -> dict[str, str]:
     """The Verilog of the top level, and its pin constraints."""
     files = board.platform().prepare(_Top(board), TOP, debug_verilog=True).files
     # Without the source locations, the same detector gives the same files on any machine.
-    top = re.sub(r"(?m)^ *\(\* src = .*\n", "", files[f"{TOP}.debug.v"])
+    top = re.sub(r"\(\* src = .*? \*\)\s*", "", files[f"{TOP}.debug.v"])
     return {f"{TOP}.v": top, board.pin_file: files[board.pin_file]}
 
 

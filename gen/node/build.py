@@ -1,6 +1,7 @@
 """`sedgen node`: from a detector to a board's bitstream."""
 
 import json
+import re
 import shutil
 import tempfile
 from dataclasses import asdict, dataclass
@@ -20,6 +21,7 @@ from ...rtl.core import Circuit
 from ...rtl.frontend.filters import Chain
 from ...rtl.frontend.microphone import CLOCK_HZ
 from ...rtl.frontend.node import MODULE, Node
+from ...rtl.frontend.parts import UNINITIALISED
 from ..planner import Plan
 from ..synthesis.flow import Report, run_flow
 from ..synthesis.synthesise import FORMAT as SYNTH_FORMAT
@@ -57,8 +59,8 @@ def build_node(
     loaded = detector if isinstance(detector, Detector) else load_detector(detector)
     spec = NodeSpec(loaded, microphone, sensitivity, settle)
     plan = plan_node(spec, target.device)
-    node = Node(target.device.family, spec, _one_lane(plan.network))
-    sources = {VERILOG_FILE: verilog.convert(node, name=MODULE, emit_src=False)} | board_files(target)
+    node = Node(target.device.family, spec, one_lane(plan.network))
+    sources = {VERILOG_FILE: _verilog(node)} | board_files(target)
     with new_folder(folder, "node", last=SUMMARY_FILE) as scratch:
         for name, text in sources.items():
             (scratch / name).write_text(text, "utf-8")
@@ -68,7 +70,14 @@ def build_node(
     )
 
 
-def _one_lane(network: Plan) -> Chain:
+def _verilog(node: Node) -> str:
+    # Amaranth zeroes a memory word by word, and Yosys would take minutes to read that for these large ones.
+    zeroing = rf" *initial begin\n(?: *{UNINITIALISED}\[.*\n)+ *end\n"
+    return re.sub(zeroing, "", verilog.convert(node, name=MODULE, emit_src=False))
+
+
+def one_lane(network: Plan) -> Chain:
+    """The planned circuit behind streams of one code a beat."""
     family, graph = network.request.chip.family, network.graph
     inputs, outputs = (tensor.size // tensor.shape[0] for tensor in (graph.input, graph.output))
     stages = {}

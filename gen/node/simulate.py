@@ -173,7 +173,7 @@ def run_command(folder: Path, inputs: Sequence[Path], output: Path | None, waves
             if waves_folder
             else None
         )
-        results = []
+        results: list[NodeSimulation] = []
         for name, samples in recordings:
             with progress() as display:
                 display.add_task(f"Simulating {name}", total=None)

@@ -134,12 +134,12 @@ class Logarithm:
 
     @property
     def step(self) -> int:
-        return round(self.octave * 2**self.fraction)
+        return round(self.octave * (1 << self.fraction))
 
     @property
     def start(self) -> int:
         """The result for a power of only the top bit, with the half that rounds it."""
-        return round((self.octave * (self.width - 1) + self.offset + 0.5) * 2**self.fraction)
+        return round((self.octave * (self.width - 1) + self.offset + 0.5) * (1 << self.fraction))
 
     @property
     def table_shift(self) -> int:
@@ -161,4 +161,4 @@ class Logarithm:
         return result
 
     def __call__(self, power: Ints, gain: Ints | int = 0) -> Ints:
-        return np.clip(self.fine(power, gain) >> self.fraction, self.low, self.high)
+        return (self.fine(power, gain) >> self.fraction).clip(self.low, self.high)

@@ -6,6 +6,7 @@ A frame carries a `gain`: its values are `2 ** gain` times those of a transform 
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..tensor import Ints
 from .filters import PCM_BITS
@@ -21,7 +22,7 @@ POWER_BITS = 30
 @cache
 def quarter_taper(size: int) -> Ints:
     """The first quarter of the periodic Hann window. The other quarters mirror it."""
-    return np.rint(np.sin(np.pi * np.arange(size // 4) / size) ** 2 * 2**TAPER_BITS).astype(np.int64)
+    return np.asarray(np.rint(np.sin(np.pi * np.arange(size // 4) / size) ** 2 * (1 << TAPER_BITS)), np.int64)
 
 
 @cache
@@ -33,7 +34,9 @@ def taper(size: int) -> Ints:
 
 @cache
 def quarter_sine(size: int) -> Ints:
-    return np.rint(np.sin(2 * np.pi * np.arange(size // 4) / size) * 2**TWIDDLE_BITS).astype(np.int64)
+    return np.asarray(
+        np.rint(np.sin(2 * np.pi * np.arange(size // 4) / size) * (1 << TWIDDLE_BITS)), np.int64
+    )
 
 
 def apply_taper(frames: Ints) -> tuple[Ints, Ints]:
@@ -43,7 +46,7 @@ def apply_taper(frames: Ints) -> tuple[Ints, Ints]:
     return frames * taper(frames.shape[1]) >> (TAPER_BITS + 1 - boost[:, None]), boost
 
 
-def fft(frames: Ints) -> tuple[Ints, Ints, Ints]:
+def fft(frames: Ints) -> tuple[NDArray[np.int32], NDArray[np.int32], Ints]:
     """The real and imaginary parts of the transform of (frames, size) values, and each frame's gain.
 
     Radix 2, decimated in time. A stage halves its results only when one of its inputs is large.

@@ -67,7 +67,7 @@ class MelBands(wiring.Component):
 def front_end(family: Family, spec: twin.IntegerFrontEnd) -> Chain:
     """Samples to input codes. Its ring holds a second of audio, so the network may take its time."""
     window, hop = spec.settings.window, spec.settings.hop
-    blocks = {
+    blocks: dict[str, wiring.Component] = {
         "ring": Framer(PCM, window, hop, SPRAM_WORDS, lead=window - hop, passes=2, single_port=family),
         "taper": Taper(window),
         "fft": Fft(family, window, spec.mel.bins),

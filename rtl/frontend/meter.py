@@ -16,8 +16,8 @@ WEIGHTED = signed(twin.WEIGHTED_BITS)
 class AWeighting(wiring.Component):
     """Four high-pass filters and a two-tap low-pass, in shifts and adds. Takes two cycles a sample."""
 
-    i: In(stream.Signature(PCM))
-    o: Out(stream.Signature(WEIGHTED))
+    def __init__(self) -> None:
+        super().__init__({"i": In(stream.Signature(PCM)), "o": Out(stream.Signature(WEIGHTED))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -43,12 +43,9 @@ class AWeighting(wiring.Component):
 class Energy(wiring.Component):
     """The sum of the squares of each `length` values. A square is bit-serial, in 50 cycles."""
 
-    i: In(stream.Signature(WEIGHTED))
-    o: Out(scaled(unsigned(twin.ENERGY_BITS)))
-
     def __init__(self, length: int = SAMPLE_RATE) -> None:
         self._length = length
-        super().__init__()
+        super().__init__({"i": In(stream.Signature(WEIGHTED)), "o": Out(scaled(unsigned(twin.ENERGY_BITS)))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

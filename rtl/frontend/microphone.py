@@ -94,12 +94,9 @@ def pdm_decimator(family: Family) -> Chain:
 class Conditioner(wiring.Component):
     """Removes DC, saturates to 16 bits, and drops the first `settle` samples."""
 
-    i: In(stream.Signature(PCM))
-    o: Out(stream.Signature(PCM))
-
     def __init__(self, settle: int = twin.SETTLE_SAMPLES) -> None:
         self._settle = settle
-        super().__init__()
+        super().__init__({"i": In(stream.Signature(PCM)), "o": Out(stream.Signature(PCM))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -10,6 +10,8 @@ from ..counter import at_least
 from ..devices import Family
 
 SPRAM_WORDS = 16384
+# The name of a memory whose first contents do not matter.
+UNINITIALISED = "uninitialised"
 
 
 def shape_for(low: int, high: int) -> Shape:
@@ -64,7 +66,7 @@ class SinglePortRam(wiring.Component):
                 i_MASKWREN=C(15), i_CHIPSELECT=C(1), i_STANDBY=C(0), i_SLEEP=C(0), i_POWEROFF=C(1),
             )  # fmt: skip
         else:
-            m.submodules.memory = memory = ram(self.d.shape(), self._depth)
+            m.submodules[UNINITIALISED] = memory = ram(self.d.shape(), self._depth)
             writer, reader = memory.write_port(), memory.read_port()
             m.d.comb += [writer.addr.eq(self.address), writer.data.eq(self.d), writer.en.eq(self.write)]
             m.d.comb += [reader.addr.eq(self.address), self.q.eq(reader.data)]
@@ -82,16 +84,10 @@ class Mac(wiring.Component):
     With `add`, `a * b` is in `total` two cycles later. With `load`, `total` is `start` one cycle later.
     """
 
-    a: In(signed(16))
-    b: In(signed(16))
-    add: In(1)
-    start: In(signed(32))
-    load: In(1)
-    total: Out(signed(32))
-
     def __init__(self, family: Family) -> None:
         self._family = family
-        super().__init__()
+        factors = {"a": In(signed(16)), "b": In(signed(16)), "add": In(1)}
+        super().__init__({**factors, "start": In(signed(32)), "load": In(1), "total": Out(signed(32))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

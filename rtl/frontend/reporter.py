@@ -139,8 +139,8 @@ class Reporter(wiring.Component):
 class Transmitter(wiring.Component):
     """Eight data bits, no parity and one stop bit."""
 
-    i: In(BYTES)
-    pin: Out(1, init=1)
+    def __init__(self) -> None:
+        super().__init__({"i": In(BYTES), "pin": Out(1, init=1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

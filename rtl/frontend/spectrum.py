@@ -17,12 +17,9 @@ class Taper(wiring.Component):
     The multiplier is bit-serial, so the second pass takes `19 + boost` cycles a sample.
     """
 
-    i: In(stream.Signature(PCM))
-    o: Out(scaled(PCM))
-
     def __init__(self, size: int) -> None:
         self._size = size
-        super().__init__()
+        super().__init__({"i": In(stream.Signature(PCM)), "o": Out(scaled(PCM))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -80,12 +77,9 @@ class Fft(wiring.Component):
     the part before. So no operand is ever held in logic, and a stage takes `8 * size + 4` cycles.
     """
 
-    i: In(scaled(PCM))
-    o: Out(scaled(PCM))
-
     def __init__(self, family: Family, size: int, bins: range) -> None:
         self._family, self._size, self._bins = family, size, bins
-        super().__init__()
+        super().__init__({"i": In(scaled(PCM)), "o": Out(scaled(PCM))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -164,12 +158,9 @@ class Fft(wiring.Component):
 class Power(wiring.Component):
     """The sum of the squares of each pair of values, on one DSP. Takes five cycles."""
 
-    i: In(scaled(PCM))
-    o: Out(scaled(unsigned(twin.POWER_BITS)))
-
     def __init__(self, family: Family) -> None:
         self._family = family
-        super().__init__()
+        super().__init__({"i": In(scaled(PCM)), "o": Out(scaled(unsigned(twin.POWER_BITS)))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

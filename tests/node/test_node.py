@@ -13,11 +13,12 @@ from amaranth.sim import Simulator
 
 from sedgen.gen.cli import main
 from sedgen.gen.node.boards import BOARDS, board_files
-from sedgen.gen.node.build import build_node
+from sedgen.gen.node.build import build_node, one_lane
 from sedgen.gen.node.folder import read_node
 from sedgen.gen.node.options import BOARD_NAMES
 from sedgen.gen.node.serial_port import listen
 from sedgen.gen.node.simulate import check_pins, simulate_node
+from sedgen.gen.planner import Request, plan
 from sedgen.model.audio.features import FrontEnd
 from sedgen.model.audio.files import read_audio
 from sedgen.model.detection.detector import Label, Settings
@@ -28,9 +29,11 @@ from sedgen.model.frontend.node import NodeTwin
 from sedgen.model.frontend.protocol import Alarm, Level, Reader
 from sedgen.model.graph import GraphBuilder
 from sedgen.model.ops import Conv, Slide
+from sedgen.model.streaming import Stream
 from sedgen.model.tensor import Tensor
 from sedgen.rtl.frontend.microphone import I2sReceiver, PdmReceiver
 from sedgen.sim.bench import SimulationError
+from sedgen.sim.block import run_block
 from sedgen.sim.node.pins import decode_uart, run_pins
 from support import shared
 
@@ -191,6 +194,17 @@ def test_the_uart_decoder_checks_stop_bits():
     assert decode_uart(np.array([50, 154, 258, 986]), 2000) == b"\x01"
     with pytest.raises(SimulationError, match="stop bit"):
         decode_uart(np.array([50, 1500]), 2000)
+
+
+def test_a_network_with_wide_beats_is_narrowed():
+    graph = loudness_detector(classes=6).graph
+    network = plan(graph, Request("ecp5-25k", reuse=1, endless=True))
+    assert min(network.input.lanes, network.output.lanes) > 1
+    codes = np.random.default_rng(0).integers(-128, 128, (20, 1, 8))
+    expected = Stream(graph).push(codes).ravel() % 2**network.output.bits
+    assert (
+        run_block(one_lane(network), codes.ravel(), len(expected), stalls="both").beats == expected.tolist()
+    )
 
 
 def wide_detector():
