@@ -29,6 +29,13 @@ def configure(parser: ArgumentParser) -> None:
         help="an event's leeway in time (default: 0.2)",
     )
     add("--gain", metavar="DB", type=float, default=0.0, help="change the level of the audio first")
+    add(
+        "--room",
+        metavar="PATH",
+        nargs="+",
+        default=[],
+        help="impulse responses to play the recordings through",
+    )
     add_integer_front_end(parser)
 
 
@@ -48,6 +55,7 @@ def run(args: Namespace) -> None:
             segment_seconds=args.segment,
             collar=args.collar,
             gain_db=args.gain,
+            rooms=args.room,
             integer_front_end=args.integer_front_end,
             progress=lambda done, total: bars.update(task, completed=done, total=total),
         )

@@ -43,8 +43,7 @@ def run(args: Namespace) -> None:
         print(f"Resumed from step {trained.resumed_at:,} of an earlier run.")
     print(
         f"Trained on {trained.training_recordings:,} recordings, and validated on "
-        f"{trained.validation_recordings:,} others: {trained.weights:,} parameters, "
-        f"{trained.macs_a_second:,} MACs a second."
+        f"{trained.validation_recordings:,} others. It takes {trained.macs_a_second:,} MACs a second."
     )
     if trained.settings.task == "classes":
         print(f"Validation accuracy: {trained.validation['accuracy']:.1%}")

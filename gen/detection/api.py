@@ -61,6 +61,7 @@ def evaluate(
     segment_seconds: float = 1.0,
     collar: float = 0.2,
     gain_db: float = 0.0,
+    rooms: Iterable[str | Path] = (),
     integer_front_end: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> EventEvaluation | ClassEvaluation:
@@ -68,6 +69,7 @@ def evaluate(
     data = list(data)
     loaded = load_detector(detector, integer_front_end=integer_front_end)
     recordings = read_data(data, folds)
+    responses = list(find_recordings(rooms).values())
 
     def scored() -> EventEvaluation | ClassEvaluation:
         return evaluation.evaluate(
@@ -76,6 +78,7 @@ def evaluate(
             segment_seconds=segment_seconds,
             collar=collar,
             gain_db=gain_db,
+            rooms=responses,
             progress=progress,
         )
 
@@ -83,7 +86,9 @@ def evaluate(
         return scored()
     from .report import report_page
 
+    conditions = f", with a gain of {gain_db:g} dB" if gain_db else ""
+    conditions += f", in the rooms of {listed([path.name for path in responses])}" if responses else ""
     with new_file(Path(report)) as scratch:
         result = scored()
-        scratch.write_text(report_page(loaded, result, listed(data), gain_db), "utf-8", "replace")
+        scratch.write_text(report_page(loaded, result, listed(data), conditions), "utf-8", "replace")
     return result

@@ -8,7 +8,6 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from ...model.audio.features import Floats
-from ...model.audio.files import stream_audio
 from ...model.detection.evaluation import ClassEvaluation, EventEvaluation, Mistake
 from ...model.detection.listener import Detector
 from ...model.detection.metrics import Roc
@@ -21,7 +20,7 @@ _MARGIN_SECONDS = 4
 
 
 def report_page(
-    detector: Detector, result: EventEvaluation | ClassEvaluation, data: str, gain_db: float
+    detector: Detector, result: EventEvaluation | ClassEvaluation, data: str, conditions: str
 ) -> str:
     if isinstance(result, ClassEvaluation):
         confusion, groups = confusion_table(result), {"mistakes": result.mistakes}
@@ -37,7 +36,7 @@ def report_page(
         detector=detector,
         result=result,
         data=data,
-        gain_db=gain_db,
+        conditions=conditions,
         headline=headline(result),
         scores=score_table(result),
         confusion=confusion,
@@ -46,7 +45,7 @@ def report_page(
             (
                 name,
                 len(found),
-                [(m, _mistake_plot(detector, m, gain_db)) for m in islice(found, _MISTAKES_OF_A_KIND)],
+                [(m, _mistake_plot(detector, m)) for m in islice(found, _MISTAKES_OF_A_KIND)],
             )
             for name, found in groups.items()
         ],
@@ -74,15 +73,15 @@ def _roc_plot(rocs: dict[str, Roc]) -> Markup:
     return inline_svg(figure)
 
 
-def _mistake_plot(detector: Detector, mistake: Mistake, gain_db: float) -> Markup:
+def _mistake_plot(detector: Detector, mistake: Mistake) -> Markup:
     rate = detector.settings.front_end.sample_rate
     start = max(0.0, mistake.event.onset - _MARGIN_SECONDS)
     end = min(mistake.event.offset + _MARGIN_SECONDS, start + 30)
 
     def chunks() -> Iterator[Floats]:
         heard = 0
-        for chunk in stream_audio(mistake.path, rate):
-            yield chunk * 10 ** (gain_db / 20)
+        for chunk in mistake.audio.chunks(rate):
+            yield chunk
             if (heard := heard + len(chunk)) > (end + _MARGIN_SECONDS) * rate:
                 return
 

@@ -93,7 +93,7 @@ def stream_pcm(pipe: io.BufferedIOBase, pipe_rate: int, channels: int, sample_ra
             whole = len(held) - len(held) % (2 * channels)
             codes = np.frombuffer(held[:whole], "<i2").reshape(-1, channels)
             held = held[whole:]
-            yield _mono(codes.astype(np.float32) / 32768)
+            yield _mono(np.divide(codes, 32768, dtype=np.float32))
 
     return _resampled(chunks(), pipe_rate, sample_rate, "standard input")
 

@@ -112,7 +112,7 @@ def _voiced(pitch: Curve, rate: int, gain: Callable[[Curve], Curve]) -> Curve:
     return sound
 
 
-def _resonances(hz: Curve, peaks: list[tuple[float, float]]) -> Curve:
+def _resonances(hz: NDArray[np.floating], peaks: list[tuple[float, float]]) -> Curve:
     parts = [0.6**n / (1 + ((hz - centre) / width) ** 2) for n, (centre, width) in enumerate(peaks)]
     return np.asarray(sum(parts))
 

@@ -35,7 +35,7 @@ class Rule:
 class Run(NamedTuple):
     """Frames `first` up to `end` of one class were active. `delay` has not been taken off."""
 
-    index: int
+    index: int  # type: ignore[assignment]  # hides tuple.index, which nothing needs
     first: int
     end: int
     peak: int

@@ -1,9 +1,10 @@
 """How well a detector does on labelled recordings."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import cycle
 from operator import add
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..audio.features import Floats
-from ..audio.files import stream_audio
+from ..audio.files import read_audio, stream_audio
+from ..audio.rooms import reverberate_chunks
 from ..errors import SedgenError
 from ..tensor import Reals
 from .dataset import Recording, listed
@@ -21,10 +23,27 @@ from .metrics import Roc, Roll, Scores, event_roll, event_scores, roc, roll_scor
 
 
 @dataclass(frozen=True)
+class Playback:
+    """A recording as the detector is given it: at another level, and in a room with this impulse response."""
+
+    path: Path
+    gain_db: float = 0.0
+    room: Path | None = None
+
+    def chunks(self, rate: int) -> Iterator[Floats]:
+        chunks = stream_audio(self.path, rate)
+        if self.room:
+            if not (response := read_audio(self.room, rate)).any():
+                raise SedgenError(f"{self.room} is silent, so it is no impulse response")
+            chunks = reverberate_chunks(chunks, response)
+        return (chunk * 10 ** (self.gain_db / 20) for chunk in chunks)
+
+
+@dataclass(frozen=True)
 class Mistake:
     """`certainty` is how sure the detector was of its wrong answer, from 0 to 1."""
 
-    path: Path
+    audio: Playback
     kind: str
     event: Event
     certainty: float
@@ -73,6 +92,7 @@ class ClassEvaluation:
 @dataclass(frozen=True)
 class _Hearing:
     recording: Recording
+    audio: Playback
     seconds: float
     scores: Reals
     events: list[Event]
@@ -85,9 +105,10 @@ def evaluate(
     segment_seconds: float = 1.0,
     collar: float = 0.2,
     gain_db: float = 0.0,
+    rooms: Sequence[Path] = (),
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> EventEvaluation | ClassEvaluation:
-    """Labels that the detector does not have count as background."""
+    """Labels that the detector does not have count as background. Recordings take `rooms` in turn."""
     if not (0.001 <= segment_seconds < 1e6 and 0 <= collar < 1e6 and abs(gain_db) <= 120):
         raise SedgenError(
             "the segment must be 1 ms or more, the collar not negative, and the gain within ±120 dB"
@@ -103,39 +124,38 @@ def evaluate(
         odd := [r.path for r in recordings if len(r.tags & names.keys()) != 1]
     ):
         raise SedgenError(f"each clip needs exactly one of the classifier's labels, unlike {listed(odd)}")
-    hearings = _hear(detector, recordings, 10 ** (gain_db / 20), progress)
+    played = [(r, Playback(r.path, gain_db, room)) for r, room in zip(recordings, cycle(rooms or [None]))]
+    hearings = _hear(detector, played, progress)
     if detector.settings.task == "classes":
         return _score_classes(detector, names, hearings)
     return _score_events(detector, names, hearings, segment_seconds, collar)
 
 
 def _hear(
-    detector: Detector, recordings: list[Recording], gain: float, progress: Callable[[int, int], None]
+    detector: Detector, played: list[tuple[Recording, Playback]], progress: Callable[[int, int], None]
 ) -> Iterator[_Hearing]:
     rate, problems = detector.settings.front_end.sample_rate, []
 
-    def chunks(path: Path, lengths: list[int]) -> Iterator[Floats]:
-        for chunk in stream_audio(path, rate):
+    def chunks(audio: Playback, lengths: list[int]) -> Iterator[Floats]:
+        for chunk in audio.chunks(rate):
             lengths.append(len(chunk))
-            yield chunk * gain
+            yield chunk
 
-    for done, recording in enumerate(recordings, 1):
+    for done, (recording, audio) in enumerate(played, 1):
         lengths: list[int] = []
         try:
-            parts = [
-                (heard.scores, heard.events) for heard in detector.listen(chunks(recording.path, lengths))
-            ]
+            parts = [(heard.scores, heard.events) for heard in detector.listen(chunks(audio, lengths))]
             recording.check_length(sum(lengths) / rate)
         except SedgenError as error:
             problems.append(str(error))
             continue
         scores = np.concatenate([scores for scores, _ in parts])[detector.settings.delay :]
         yield _Hearing(
-            recording, sum(lengths) / rate, scores, sorted(e for _, events in parts for e in events)
+            recording, audio, sum(lengths) / rate, scores, sorted(e for _, events in parts for e in events)
         )
-        progress(done, len(recordings))
+        progress(done, len(played))
     if problems:
-        raise SedgenError(listed(problems, separator="\n"))
+        raise SedgenError(listed(list(dict.fromkeys(problems)), separator="\n"))
 
 
 def _score_events(
@@ -146,7 +166,10 @@ def _score_events(
     collar: float,
 ) -> EventEvaluation:
     labels = detector.settings.names
-    segments, events, clips, mistakes, lengths = [], [], [], [], []
+    segments: list[Scores] = []
+    clips: list[Scores] = []
+    mistakes: list[Mistake] = []
+    events, lengths = [], []
     ranked: dict[bool, list[tuple[Roll, Reals]]] = {True: [], False: []}
     for hearing in hearings:
         recording, timed = hearing.recording, hearing.recording.events is not None
@@ -184,11 +207,11 @@ def _score_events(
 
 def _event_mistakes(detector: Detector, hearing: _Hearing, truth: tuple[Event, ...]) -> Iterator[Mistake]:
     for event in _untouched(hearing.events, truth):
-        yield Mistake(hearing.recording.path, "false alarm", event, event.peak, truth)
+        yield Mistake(hearing.audio, "false alarm", event, event.peak, truth)
     for event in _untouched(truth, hearing.events):
         rows = slice(int(event.onset / detector.row_seconds), math.ceil(event.offset / detector.row_seconds))
         peak = probability(hearing.scores[rows, detector.settings.names.index(event.label)].max(initial=-99))
-        yield Mistake(hearing.recording.path, "miss", event._replace(peak=peak), 1 - peak, truth)
+        yield Mistake(hearing.audio, "miss", event._replace(peak=peak), 1 - peak, truth)
 
 
 def _untouched(events: Iterable[Event], others: Iterable[Event]) -> Iterator[Event]:
@@ -217,7 +240,7 @@ def _score_classes(
         if said != true:
             event = Event(0, hearing.seconds, labels[said], float(chances[-1][said]))
             kind, reference = f"{labels[true]} taken for", (event._replace(label=labels[true]),)
-            mistakes.append(Mistake(hearing.recording.path, kind, event, event.peak, reference))
+            mistakes.append(Mistake(hearing.audio, kind, event, event.peak, reference))
     return ClassEvaluation(
         len(truths),
         seconds,

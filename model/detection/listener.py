@@ -112,7 +112,7 @@ class Detector:
         blocks = features[starts[:, None] + np.arange(frames)].astype(np.float32)
         axes = graph.encoding.axes or tuple(range(len(graph.encoding.shape)))
         blocks = blocks.reshape(-1, *(graph.encoding.shape[axis] for axis in axes))
-        return blocks.transpose(0, *(np.argsort(axes) + 1))
+        return np.asarray(blocks.transpose(0, *(np.argsort(axes) + 1)))
 
     def events_from_blocks(self, codes: Codes, samples: Floats) -> list[Event]:
         """The events of `detect`, from the output codes that `model_inputs(samples)` gave."""

@@ -16,6 +16,26 @@ from .recipe import Recipe
 _STEPS_BETWEEN_CHECKPOINTS = 50
 
 
+class Muon(keras.optimizers.AdamW):
+    """Muon (Jordan and others, 2024) for kernels, and AdamW for the rest.
+
+    A kernel moves along its momentum with every singular value set to one. Networks this small are hard
+    to fit, and get much further that way. Their kernels are small enough for an exact decomposition.
+    """
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if len(variable.shape) < 2 or variable.shape[-1] == 1:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        momentum = self._momentums[self._get_variable_index(variable)]
+        momentum.assign(self.beta_1 * momentum + gradient)
+        matrix = tf.reshape(gradient + self.beta_1 * momentum, (-1, variable.shape[-1]))
+        _, left, right = tf.linalg.svd(matrix)
+        direction = tf.reshape(tf.matmul(left, right, transpose_b=True), variable.shape)
+        # Scaled to the size of a usual Adam step, so that one learning rate serves both.
+        variable.assign_sub(learning_rate * 0.2 * max(matrix.shape) ** 0.5 * direction)
+
+
 def fit(
     model: Model,
     batches: Callable[[int], Batch],
@@ -33,7 +53,7 @@ def fit(
     schedule = keras.optimizers.schedules.CosineDecay(
         learning_rate / 10, max(1, steps - warm_up), 0.01, warmup_target=learning_rate, warmup_steps=warm_up
     )
-    optimizer = keras.optimizers.AdamW(schedule, weight_decay=recipe.training.weight_decay)
+    optimizer = Muon(schedule, weight_decay=recipe.training.weight_decay)
     optimizer.exclude_from_weight_decay(var_names=["bias", "beta"])
     optimizer.build(model.trainable_variables)
     state = [*model.variables, *optimizer.variables]

@@ -3,6 +3,7 @@
 Independent sounds add in power, so the mixing is done on band powers.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ _DISTRACTORS_A_SECOND = 0.4
 _EVENTS_A_SECOND = 0.15
 _CLEAN_SNR_DB = (35.0, 70.0)
 _RIPPLES = 6
+_PLACES_TRIED = 3
+_LONGEST_DISTRACTOR_SECONDS = 3
 
 
 class Batch(NamedTuple):
@@ -35,6 +38,7 @@ class Mixer:
         self._recipe = recipe
         self._augmentation = recipe.augmentation
         self._events = [shelf for shelf in pool.events if shelf]
+        self._longest = round(_LONGEST_DISTRACTOR_SECONDS / recipe.front_end.frame_seconds)
         orders = np.arange(1, _RIPPLES + 1)[:, None]
         across = np.linspace(0, np.pi, recipe.front_end.bands)
         self._ripples = np.cos(orders * across) / orders**0.7
@@ -53,7 +57,10 @@ class Mixer:
         examples = []
         for index in range(self._recipe.training.validation_mixtures):
             power, targets = self._stretch_of(self._pool.backgrounds.draw(rng), frames, rng)
-            sounds = [self._pool.distractors.draw(rng) for _ in range(2 if self._pool.distractors else 0)]
+            distractors = self._pool.distractors
+            sounds = [
+                _excerpt(distractors.draw(rng), self._longest, rng) for _ in range(2 * bool(distractors))
+            ]
             if index % 2:
                 sounds.append(self._events[index // 2 % len(self._events)].draw(rng))
             loudest = 1.0
@@ -84,7 +91,10 @@ class Mixer:
         quieter = _from_db(-rng.uniform(*_CLEAN_SNR_DB) + self._augmentation.snr_db[1]) if clean else 1.0
         power *= quieter
         count = rng.poisson(_DISTRACTORS_A_SECOND * seconds * (0.2 if is_scene else 1))
-        sounds = [pool.distractors.draw(rng) for _ in range(count if pool.distractors else 0)]
+        sounds = [
+            _excerpt(pool.distractors.draw(rng), self._longest, rng)
+            for _ in range(count * bool(pool.distractors))
+        ]
         if self._events:
             count = rng.poisson(_EVENTS_A_SECOND * seconds * len(self._events) ** 0.5)
             sounds += [self._events[at].draw(rng) for at in rng.integers(len(self._events), size=count)]
@@ -93,11 +103,18 @@ class Mixer:
             stretch = self._augmentation.stretch ** rng.uniform(-1, 1)
             kept = np.arange(0, len(sound.power) - 0.5, stretch).round().astype(int)
             shaped = sound.power[kept] * self._equalizer(rng)
-            snr_db = rng.uniform(*self._augmentation.snr_db) if not clean else self._augmentation.snr_db[1]
-            gain = _from_db(snr_db - clean * rng.uniform(0, 15))
-            shaped *= gain * sound.power[kept].sum() / max(shaped.sum(), 1e-12)
-            start = int(rng.integers(-len(kept) // 4, max(1, frames - 3 * len(kept) // 4)))
-            _add(power, targets, shaped, sound.targets[kept], start)
+            shaped *= sound.power[kept].sum() / max(shaped.sum(), 1e-12)
+            # The quietest of a few places, so that sounds overlap now and then and not as a rule.
+            starts = rng.integers(-len(kept) // 4, max(1, frames - 3 * len(kept) // 4), _PLACES_TRIED)
+            levels = power.sum(axis=1)
+            under, start = min(
+                (float(levels[max(0, at) : at + len(kept) + 1].mean()), int(at)) for at in starts
+            )
+            low, high = self._augmentation.snr_db
+            gain = _from_db(rng.uniform(high - 15 if clean else low, high))
+            if sound.targets.any():  # to call a buried event present would teach guessing
+                gain = max(gain, under * _from_db(min(low, 0)))
+            _add(power, targets, gain * shaped, sound.targets[kept], start)
             loudest = max(loudest, gain)
         power *= self._microphone(rng) * (_from_db(rng.uniform(*self._augmentation.level_db)) / loudest)
         return power, targets, bed.somewhere
@@ -136,6 +153,14 @@ class Mixer:
             if rng.random() < 0.2:
                 response /= 1 + (self._centres_hz / rng.uniform(3400, 7500)) ** 24
         return response.astype(np.float32)
+
+
+def _excerpt(sound: Sound, frames: int, rng: Generator) -> Sound:
+    """At most `frames` of a sound, from its start as often as not."""
+    start = rng.integers(max(1, len(sound.power) - frames)) * rng.integers(2)
+    return replace(
+        sound, power=sound.power[start : start + frames], targets=sound.targets[start : start + frames]
+    )
 
 
 def _add(power: Floats, targets: Floats, more_power: Floats, more_targets: Floats, start: int) -> None:

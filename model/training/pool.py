@@ -4,7 +4,7 @@ What needs the waveform (pitch, distortion, a room) is done here once. Everythin
 each example on band powers, where it costs a hundredth as much.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,12 +18,12 @@ from numpy.random import Generator
 from ..audio.features import Floats
 from ..audio.files import read_audio
 from ..audio.levels import sounding, trim
+from ..audio.rooms import reverberate, simulate_room
 from ..audio.synthetic import SOUNDS
 from ..detection.dataset import Recording, listed
 from ..detection.events import label_key
 from ..errors import SedgenError
 from .recipe import Recipe
-from .rooms import reverberate, simulate_room
 from .splits import Classes
 
 _MOST_VARIANTS = 48
@@ -54,7 +54,7 @@ class Shelf:
 
     @cached_property
     def _cumulative(self) -> np.typing.NDArray[np.float64]:
-        return np.cumsum(self.weights) / sum(self.weights)
+        return np.asarray(np.cumsum(self.weights) / sum(self.weights))
 
     def __len__(self) -> int:
         return len(self.sounds)
@@ -89,7 +89,7 @@ def build_pool(
     ]
     shelves = [_shelf(pool, source, classes, recipe) for source in sources]
     weights = _weights(sources, recipe)
-    totals: Counter[int] = Counter()
+    totals: defaultdict[int, float] = defaultdict(float)
     for shelf, weight in zip(shelves, weights, strict=True):
         totals[id(shelf)] += weight
     unreadable = []
@@ -171,7 +171,7 @@ class _Maker:
             speed = 2 ** (self.rng.uniform(-1, 1) * self.recipe.augmentation.pitch_semitones * augment / 12)
             dry = samples if speed == 1 else soxr.resample(samples, rate * speed, rate, "LQ")
             if isolated:
-                dry = np.pad(dry, (self.rng.integers(front.hop), front.window))
+                dry = np.pad(dry, (int(self.rng.integers(front.hop)), front.window))
             dry = np.pad(dry, (0, max(0, front.hop - len(dry))))
             wet = self._colour(dry) if augment else dry
             power = front.power(wet if isolated else wet[: len(dry)])

@@ -88,9 +88,10 @@ class Network:
 @dataclass(frozen=True)
 class Training:
     steps: Annotated[int, Field(ge=1, le=10_000_000)] = 2000
+    refit_steps: Count = 0
     batch: Size = 32
     frames: Size | None = None
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.005
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
     weight_decay: Share = 0.05
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     validation_mixtures: Annotated[int, Field(ge=2, le=100_000)] = 600

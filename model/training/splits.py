@@ -44,9 +44,12 @@ class Classes:
 
 @dataclass(frozen=True)
 class Split:
+    """`doubtful` are the `similar` recordings of the validation groups, which may not judge."""
+
     classes: Classes
     training: list[Recording]
     validation: list[Recording]
+    doubtful: list[Recording]
 
 
 def split_data(recordings: list[Recording], data: Data, seed: int) -> Split:
@@ -84,7 +87,8 @@ def split_data(recordings: list[Recording], data: Data, seed: int) -> Split:
                     f"no '{name}' is left for {side}: each class needs recordings of at least two speakers "
                     "or sources, on both sides of the split"
                 )
-    return Split(classes, training, validation)
+    doubtful = [r for r in usable if group_of(r) in held and classes.is_doubtful(r)]
+    return Split(classes, training, validation, doubtful)
 
 
 def _draw_groups(by_label: dict[str, set[str]], share: float, seed: int) -> set[str]:

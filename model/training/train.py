@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -24,9 +23,9 @@ from ..errors import SedgenError
 from ..outputs import cache_folder, new_folder
 from ..readers import read_model
 from ..streaming import Stream
-from .mixing import Batch, Mixer
+from .mixing import Mixer
 from .pool import Pool, build_pool
-from .recipe import FORMAT, Recipe, find_recipe, read_recipe, recipe_table
+from .recipe import FORMAT, Quantization, Recipe, find_recipe, read_recipe, recipe_table
 from .splits import Split, split_data
 from .thresholds import Trial, choose_label
 
@@ -42,7 +41,6 @@ class Trained:
     settings: Settings
     training_recordings: int
     validation_recordings: int
-    weights: int
     macs_a_second: int
     validation: dict[str, float]
     resumed_at: int
@@ -55,56 +53,115 @@ def train(
     plan = read_recipe(recipe)
     split = split_data(read_data(data), plan.data, plan.seed)
     with new_folder(Path(output), "detector", last=SETTINGS_FILE) as folder:
-        keras = _import_keras()
-        from .fitting import fit
-        from .network import float_network, quantized_network, with_fixed_frames
-
-        classes = len(split.classes.names)
-        keras.utils.set_random_seed(plan.seed)
-        model = float_network(plan, classes)
-        held_out = _pool("Reading validation audio", split.validation, split, plan, False, progress)
-        mixer = Mixer(_pool("Reading training audio", split.training, split, plan, True, progress), plan)
-
-        def run(stage: str, model: object, steps: int, rate: float, key: str, skip: int) -> int:
-            checkpoint = cache_folder("training") / f"{key}.npz"
-            with FileLock(checkpoint.with_suffix(".lock")):
-                return fit(
-                    model,
-                    lambda step: mixer.batch(skip + step),
-                    plan,
-                    steps,
-                    rate,
-                    checkpoint,
-                    lambda done, loss: progress(stage, done, steps, loss),
-                )
-
-        key, tuning = _fingerprint(plan, split, mixer.batch(0)), plan.quantization
-        resumed_at = run("Training in float", model, plan.training.steps, plan.training.learning_rate, key, 0)
-        examples = np.concatenate([mixer.batch(step).features for step in range(4)])
-        quantized = quantized_network(model, plan, classes, examples)
-        key += hashlib.sha256(repr(tuning).encode()).hexdigest()[:8]
-        run("Training quantized", quantized, tuning.steps, tuning.learning_rate, key, plan.training.steps)
-
-        labels = tuple(map(Label, split.classes.names))
-        trim_db = plan.data.trim_db if plan.task == "classes" else 0.0
-        settings = Settings(labels, plan.front_end, plan.task, delay=plan.network.delay, trim_db=trim_db)
-        with_fixed_frames(model, plan.network.frames).save(folder / "float.keras")
-        with_fixed_frames(quantized, plan.network.frames).save(folder / settings.model)
-        detector = Detector(settings, read_model(folder / settings.model, None))
+        _import_keras().utils.set_random_seed(plan.seed)
+        run = _Run(plan, split, folder, progress)
+        held_out = run.pool("Reading validation audio", split.validation, augment=False)
+        run.use(split.training)
+        resumed_at = run.learn(
+            run.model, "Training in float", plan.training.steps, plan.training.learning_rate
+        )
+        # Before a refit, 8 bits are close enough to float to choose thresholds on as they are.
+        narrow = min(plan.quantization.weight_bits, plan.quantization.activation_bits) < 8
+        detector = run.export(tune=narrow or not plan.training.refit_steps)
         if plan.task == "events":
             settings, scores = _tune(detector, held_out, plan, progress)
         else:
-            scores = {"accuracy": _accuracy(detector, split)}
+            settings, scores = detector.settings, {"accuracy": _accuracy(detector, split)}
+        if plan.training.refit_steps:
+            run.use(split.training + split.validation + split.doubtful, "Reading all audio")
+            run.learn(
+                run.model,
+                "Refitting on all audio",
+                plan.training.refit_steps,
+                plan.training.learning_rate / 2,
+            )
+            detector = run.export(tune=True)
         settings.save(folder)
-        (folder / "recipe.toml").write_text(
-            tomli_w.dumps({"format": FORMAT} | recipe_table(find_recipe(recipe))), "utf-8"
-        )
+        table = {"format": FORMAT} | recipe_table(find_recipe(recipe))
+        (folder / "recipe.toml").write_text(tomli_w.dumps(table), "utf-8")
         _write_credits(folder / "credits.csv", split)
-        graph = detector.graph
-        seconds = plan.network.frames * plan.front_end.frame_seconds
-        macs = round(sum(map(graph.macs, range(len(graph.nodes)))) / seconds)
-        sizes = len(split.training), len(split.validation), quantized.count_params(), macs
-    return Trained(Path(output), settings, *sizes, scores, resumed_at)
+    graph = detector.graph
+    macs = sum(map(graph.macs, range(len(graph.nodes)))) / (
+        plan.network.frames * plan.front_end.frame_seconds
+    )
+    return Trained(
+        Path(output), settings, len(split.training), len(split.validation), round(macs), scores, resumed_at
+    )
+
+
+class _Run:
+    """The stages of one training. Each has a checkpoint, named by a hash of all that led up to it."""
+
+    def __init__(self, plan: Recipe, split: Split, folder: Path, progress: Progress) -> None:
+        from .network import float_network
+
+        self._plan, self._classes, self._folder, self._progress = plan, split.classes, folder, progress
+        self.model = float_network(plan, len(split.classes.names))
+        # Widths are left out here, so that trying others does not repeat the training in float.
+        self._history = hashlib.sha256(repr(replace(plan, quantization=Quantization())).encode())
+        self._steps = 0
+
+    def pool(self, stage: str, recordings: list[Recording], augment: bool) -> Pool:
+        done = count(1)
+        pool = build_pool(
+            recordings,
+            self._classes,
+            self._plan,
+            augment,
+            lambda: self._progress(stage, next(done), len(recordings), None),
+        )
+        if not pool.scenes and not any(pool.events):
+            raise SedgenError("every example of the classes is silent")
+        return pool
+
+    def use(self, recordings: list[Recording], stage: str = "Reading training audio") -> None:
+        self._mixer = Mixer(self.pool(stage, recordings, augment=True), self._plan)
+        for recording in recordings:
+            file = recording.path.stat()
+            facts = (
+                recording.path.resolve(),
+                file.st_size,
+                file.st_mtime_ns,
+                sorted(recording.tags),
+                recording.events,
+            )
+            self._history.update(repr(facts).encode())
+        self._history.update(self._mixer.batch(0).features.tobytes())
+
+    def learn(self, model: object, stage: str, steps: int, learning_rate: float, salt: str = "") -> int:
+        from .fitting import fit
+
+        history, before = self._history.copy(), self._steps
+        history.update(f"{stage} {salt}".encode())
+        if model is self.model:  # a quantized copy is a side branch
+            self._history, self._steps = history, before + steps
+        checkpoint = cache_folder("training") / f"{history.hexdigest()[:32]}.npz"
+        with FileLock(checkpoint.with_suffix(".lock")):
+            return fit(
+                model,
+                lambda step: self._mixer.batch(before + step),
+                self._plan,
+                steps,
+                learning_rate,
+                checkpoint,
+                lambda done, loss: self._progress(stage, done, steps, loss),
+            )
+
+    def export(self, tune: bool) -> Detector:
+        """Quantize and save the network, and read it back as any other model is read."""
+        from .network import quantized_network, with_fixed_frames
+
+        plan, widths = self._plan, self._plan.quantization
+        examples = np.concatenate([self._mixer.batch(step).features for step in range(4)])
+        quantized = quantized_network(self.model, plan, len(self._classes.names), examples)
+        if tune and widths.steps:
+            self.learn(quantized, "Training quantized", widths.steps, widths.learning_rate, repr(widths))
+        labels = tuple(map(Label, self._classes.names))
+        trim_db = plan.data.trim_db if plan.task == "classes" else 0.0
+        settings = Settings(labels, plan.front_end, plan.task, delay=plan.network.delay, trim_db=trim_db)
+        with_fixed_frames(self.model, plan.network.frames).save(self._folder / "float.keras")
+        with_fixed_frames(quantized, plan.network.frames).save(self._folder / settings.model)
+        return Detector(settings, read_model(self._folder / settings.model, None))
 
 
 def _import_keras() -> ModuleType:
@@ -120,26 +177,6 @@ def _import_keras() -> ModuleType:
         raise SedgenError(f"training needs {error.name}: pip install 'sedgen[train]'") from None
     module: ModuleType = keras
     return module
-
-
-def _pool(
-    stage: str, recordings: list[Recording], split: Split, plan: Recipe, augment: bool, progress: Progress
-) -> Pool:
-    done = count(1)
-    pool = build_pool(
-        recordings, split.classes, plan, augment, lambda: progress(stage, next(done), len(recordings), None)
-    )
-    if not pool.scenes and not any(pool.events):
-        raise SedgenError("every example of the classes is silent")
-    return pool
-
-
-def _fingerprint(plan: Recipe, split: Split, first: Batch) -> str:
-    """Names a checkpoint by all that leads to it, so that other data or settings never resume from it."""
-    files = [(r.path.resolve(), r.path.stat(), sorted(r.tags), r.events) for r in split.training]
-    listing = [(str(path), stat.st_size, stat.st_mtime_ns, *labels) for path, stat, *labels in files]
-    text = json.dumps([repr(replace(plan, quantization=type(plan.quantization)())), listing])
-    return hashlib.sha256(text.encode() + first.features.tobytes()).hexdigest()[:32]
 
 
 def _tune(
@@ -192,7 +229,7 @@ def _accuracy(detector: Detector, split: Split) -> float:
 
 def _write_credits(path: Path, split: Split) -> None:
     """Whose recordings made the detector, as far as the data says. Attribution licences ask for this."""
-    credited = [r for r in [*split.training, *split.validation] if r.author or r.licence]
+    credited = [r for r in [*split.training, *split.validation, *split.doubtful] if r.author or r.licence]
     if rows := sorted({(r.author, r.licence, r.group) for r in credited}):
         with path.open("w", encoding="utf-8", newline="") as file:
             # The apostrophe keeps a spreadsheet from running a name as a formula.

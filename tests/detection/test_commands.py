@@ -61,7 +61,10 @@ def test_mistakes_are_counted_and_reported(folder):
     result = evaluate("scream", ["truth.csv"], report="report.html")
     assert (result.segments.overall.hits, result.segments.overall.reference) == (0, 1)
     assert result.false_alarms_an_hour == pytest.approx(3600 / 13)
-    assert {(m.kind, m.path.suffix) for m in result.mistakes} == {("false alarm", ".wav"), ("miss", ".flac")}
+    assert {(m.kind, m.audio.path.suffix) for m in result.mistakes} == {
+        ("false alarm", ".wav"),
+        ("miss", ".flac"),
+    }
     page = (folder / "report.html").read_text()
     assert "=cry &lt;b&gt;$.wav" in page
     assert page.count("<svg") == 3

@@ -1,10 +1,11 @@
-"""Impulse responses of simulated rooms."""
+"""Reverberation, from simulated or measured rooms."""
+
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import scipy.signal
 from numpy.random import Generator
 
-from ..audio.features import Floats
+from .features import Floats
 
 SMALLEST_METRES, LARGEST_METRES = (3.0, 3.0, 2.0), (30.0, 30.0, 10.0)
 RT60_SECONDS = (0.15, 0.7)
@@ -38,6 +39,22 @@ def simulate_room(rng: Generator, sample_rate: int) -> Floats:
 
 def reverberate(samples: Floats, response: Floats) -> Floats:
     """The sound in that room with its tail, at about the same level, and not delayed by the distance."""
-    direct = int(np.argmax(np.abs(response) >= 0.5 * np.abs(response).max()))
-    wet = scipy.signal.fftconvolve(samples, response / np.linalg.norm(response))
-    return np.asarray(wet[direct:], np.float32)
+    from scipy.signal import fftconvolve  # a second to import, and few commands need it
+
+    wet = fftconvolve(samples, response / np.linalg.norm(response))
+    return np.asarray(wet[_direct(response) :], np.float32)
+
+
+def reverberate_chunks(chunks: Iterable[Floats], response: Floats) -> Iterator[Floats]:
+    """A recording of any length in that room, without the tail after its end."""
+    response = response[_direct(response) :]
+    tail = np.empty(0, np.float32)
+    for chunk in filter(len, chunks):
+        wet = reverberate(chunk, response)
+        wet[: len(tail)] += tail
+        yield wet[: len(chunk)]
+        tail = wet[len(chunk) :]
+
+
+def _direct(response: Floats) -> int:
+    return int(np.argmax(np.abs(response) >= 0.5 * np.abs(response).max()))

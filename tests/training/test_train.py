@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import soundfile
+
+from sedgen.gen.cli import main
+from sedgen.gen.detection.api import evaluate
+from sedgen.model import golden
+from sedgen.model.audio.synthetic import birdsong, noise
+from sedgen.model.detection.listener import load_detector
+from sedgen.model.training.train import train
+
+pytest.importorskip("qkeras")
+
+COMMON = """
+[front_end]
+window = 512
+hop = 512
+bands = 16
+{front_end}
+[augmentation]
+variants = 40
+snr_db = [10, 25]
+[quantization]
+steps = 10
+[training]
+steps = 150
+batch = 16
+validation_mixtures = 20
+"""
+EVENTS = (
+    COMMON.format(front_end="")
+    + """
+[network]
+frames = 64
+delay = 1
+layers = [{ channels = 4, kernel = [2, 3], pool = [1, 2] }, { channels = 8, kernel = [2], dilation = 2 }]
+[data]
+classes = { bird = [] }
+"""
+)
+CLASSES = (
+    'task = "classes"'
+    + COMMON.format(front_end="mfccs = 8")
+    + """
+[network]
+frames = 16
+padding = "valid"
+layers = [{ channels = 6, kernel = [3, 3], pool = [7, 2] }, { channels = 8 }]
+"""
+)
+
+
+def whistle(rng):
+    return birdsong(rng, 16000)[:16000]
+
+
+def write(path, samples):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, 0.05 * samples, 16000)
+
+
+@pytest.fixture(autouse=True)
+def own_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.setattr("sedgen.model.training.train.cache_folder", lambda name: tmp_path)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Isolated clips by class, and recordings in which a whistle starts at 0.5 s or does not come."""
+    folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    for n in range(12):
+        write(folder / f"clips/bird/{n}.wav", whistle(rng))
+        write(folder / f"clips/horn/{n}.wav", np.sin(np.arange(16000) * rng.uniform(0.1, 0.2)))
+    for name in ("tracks", "test"):
+        for n in range(24):
+            sound, call = 0.1 * noise(rng, 16000)[:32000], whistle(rng) * (n % 2)
+            sound[8000 : 8000 + len(call)] += call
+            write(folder / f"{name}/{n}.wav", sound)
+            (folder / f"{name}/{n}.txt").write_text(f"0.5\t{0.5 + len(call) / 16000}\tbird\n" * (n % 2))
+    rows = [f"tracks/{n}.wav,{'bird' if n % 2 else 'wind'}\n" for n in range(24)]
+    (folder / "weak.csv").write_text("file,label\n" + "".join(rows))
+    return folder
+
+
+def recipe(folder, text):
+    (folder / "recipe.toml").write_text(text)
+    return folder / "recipe.toml"
+
+
+def test_from_audio_files_to_equal_rtl_outputs(data, tmp_path):
+    import keras
+
+    detector, core = tmp_path / "detector", tmp_path / "core"
+    assert (
+        main(["train", str(recipe(tmp_path, EVENTS)), "--data", str(data / "clips"), "-o", str(detector)])
+        == 0
+    )
+    assert evaluate(detector, [data / "test"]).segments.overall.f1 > 0.8
+    loaded = load_detector(detector)
+    inputs = loaded.model_inputs(soundfile.read(data / "test/1.wav", dtype="float32")[0])
+    expected = np.asarray(keras.models.load_model(detector / "model.keras")(inputs))
+    np.testing.assert_array_equal(golden.predict(loaded.graph, inputs), expected)
+    unquantized = np.asarray(keras.models.load_model(detector / "float.keras")(inputs))
+    assert np.corrcoef(unquantized.ravel(), expected.ravel())[0, 1] > 0.99
+    assert main(["build", str(detector), "-o", str(core), "--reuse", "16"]) == 0
+    assert (
+        main(["sim", str(core), str(data / "test/1.wav"), "--stalls", "-o", str(tmp_path / "rtl.npy")]) == 0
+    )
+    np.testing.assert_array_equal(np.load(tmp_path / "rtl.npy"), expected)
+
+
+@pytest.mark.parametrize(("source", "more"), [("tracks", ""), ("weak.csv", 'clips = "weak"')])
+def test_learning_from_whole_recordings(data, tmp_path, source, more):
+    train(recipe(tmp_path, EVENTS + more), [data / source], tmp_path / "detector")
+    result = evaluate(tmp_path / "detector", [data / "test"])
+    assert result.segments.overall.f1 > 0.75
+
+
+def test_an_interrupted_classifier_resumes_to_the_same_weights(data, tmp_path):
+    def interrupt(stage, done, total, loss):
+        if loss is not None and done == 70:
+            raise KeyboardInterrupt
+
+    arguments = recipe(tmp_path, CLASSES), [data / "clips"]
+    with pytest.raises(KeyboardInterrupt):
+        train(*arguments, tmp_path / "resumed", interrupt)
+    assert not (tmp_path / "resumed").exists()
+    assert train(*arguments, tmp_path / "resumed").resumed_at == 50
+    for checkpoint in tmp_path.glob("*.npz"):
+        checkpoint.unlink()
+    assert train(*arguments, tmp_path / "unbroken").resumed_at == 0
+    resumed, unbroken = (load_detector(tmp_path / name) for name in ("resumed", "unbroken"))
+    clip = soundfile.read(data / "clips/bird/0.wav", dtype="float32")[0]
+    inputs = resumed.model_inputs(clip)
+    np.testing.assert_array_equal(
+        golden.predict(resumed.graph, inputs), golden.predict(unbroken.graph, inputs)
+    )
+
+    codes = golden.run(resumed.graph, resumed.graph.encoding.encode(inputs, resumed.graph.input))
+    assert resumed.events_from_blocks(codes, clip) == resumed.detect(clip)
+    assert [event.label for event in resumed.detect(clip)] == ["bird"]
+    result = evaluate(tmp_path / "resumed", [data / "clips"], report=tmp_path / "report.html")
+    assert result.confusion.tolist() == [[12, 0], [0, 12]]
+    assert "Confusion matrix" in (tmp_path / "report.html").read_text()
