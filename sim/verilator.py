@@ -46,6 +46,11 @@ def toolchain() -> Toolchain:
 def conda_bin() -> Path:
     """The programs of conda-forge's Verilator, which is installed on first use."""
     prefix = cache_folder("tools") / f"verilator-{PINNED_VERSION}"
+    if re.search(r"\s", str(prefix)):
+        raise SedgenError(
+            f"Verilator and its compiler cannot run from {prefix}, since the path has a space; "
+            "set SEDGEN_CACHE to a folder without one"
+        )
     complete = prefix / ".complete"
     with FileLock(f"{prefix}.lock"):
         if not complete.exists():

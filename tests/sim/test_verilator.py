@@ -39,6 +39,12 @@ def test_a_failed_install_says_what_to_do(tmp_path, monkeypatch):
     assert not list(tmp_path.rglob(".complete"))
 
 
+def test_a_cache_that_verilator_cannot_run_from_is_refused_before_any_download(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEDGEN_CACHE", str(tmp_path / "my cache"))
+    with pytest.raises(SedgenError, match="the path has a space"):
+        verilator.conda_bin()
+
+
 def test_the_cache_drops_the_designs_used_longest_ago(tmp_path):
     for used, name in enumerate("cab"):
         (tmp_path / f"{name}.so").write_bytes(bytes(10))
