@@ -199,7 +199,9 @@ class NetworkBuilder:
         pixels, channels = _split(name, x)
         if len(slides) == 1:
             pixels, slides = pixels[:, None], [*slides, Slide()]
-        swapped = not _is_in_order(pixels)
+        # Exporters write a 1-D layer as a single row, and time must stay the first axis.
+        one_row = pixels.shape == (1, self._shapes[x.value][0]) and pixels.size > 1
+        swapped = one_row or not _is_in_order(pixels)
         if swapped:
             pixels, slides = pixels.T, slides[::-1]
         if not _is_in_order(pixels):

@@ -106,7 +106,7 @@ def choose_requantize(target: Target) -> tuple[Requantize, float]:
             shift = np.full(1, _shift_for(target, bits).min())
             for kept in (62, 3, 6, 9, 12, 15) if bits <= MULTIPLIER_BITS else (9, 12, 15):
                 op = _nearest(target, shift, guard=max(int(shift[0]) - kept, 0))
-                if np.array_equal(apply(op, target.x, target.probes), wanted):
+                if all(np.array_equal(apply(op, target.x, target.probes[::n]), wanted[::n]) for n in (31, 1)):
                     return op, 0.0
     if exact:
         return exact, 0.0
@@ -185,20 +185,22 @@ def _fit_line(target: Target, probes: Ints, wanted: Ints) -> Requantize | None:
     level = wanted - target.zero_point
     above, below = wanted > target.output.low, wanted < target.output.high
     multiplier, offset, shift = (np.zeros(len(gain), dtype=np.int64) for _ in range(3))
-    open_ = np.arange(len(gain))
+    fitted = np.zeros(len(gain), dtype=bool)
     for bits in range(-1, target.max_bits + 1):
         # The first try, with no multiplier at all, serves channels that are constant.
-        trial = (_shift_for(target, bits) if bits >= 0 else np.zeros_like(room))[open_]
-        times = np.rint(gain[open_] * 2.0**trial * (bits >= 0)).astype(np.int64)
-        least = (level[:, open_] << trial) - probes[:, open_] * times
-        first = np.where(above[:, open_], least, -(1 << 62)).max(axis=0)
-        last = np.where(below[:, open_], least + (1 << trial) - 1, 1 << 62).min(axis=0)
-        fits = (first <= last) & (room[open_] >= 0)
-        done = open_[fits]
-        multiplier[done], shift[done] = times[fits], trial[fits]
-        offset[done] = np.clip(0, first[fits], last[fits])
-        open_ = open_[~fits]
-        if not len(open_):
+        trial = _shift_for(target, bits) if bits >= 0 else np.zeros_like(room)
+        times = np.rint(gain * 2.0**trial * (bits >= 0)).astype(np.int64)
+        hopeful = np.flatnonzero(~fitted & (room >= 0))
+        # A few of the probes rule most channels out.
+        for stride in (31, 5, 1):
+            some = np.s_[::stride, hopeful]
+            least = (level[some] << trial[hopeful]) - probes[some] * times[hopeful]
+            first = np.where(above[some], least, -(1 << 62)).max(axis=0)
+            last = np.where(below[some], least + (1 << trial[hopeful]) - 1, 1 << 62).min(axis=0)
+            hopeful, chosen = hopeful[first <= last], np.clip(0, first, last)[first <= last]
+        multiplier[hopeful], offset[hopeful], shift[hopeful] = times[hopeful], chosen, trial[hopeful]
+        fitted[hopeful] = True
+        if fitted.all():
             break
     else:
         return None

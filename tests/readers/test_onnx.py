@@ -7,6 +7,7 @@ from oracles import OnnxChain, inputs_for, run_qonnx
 from sedgen.model.errors import LayerError
 from sedgen.model.golden import predict
 from sedgen.model.readers import read_model
+from sedgen.model.streaming import Timing, timings
 from support import shared
 
 
@@ -115,6 +116,17 @@ def test_rounding_modes(mode, zero, tmp_path):
     (chain := start()).quant(1 / 8, 5, zero=zero, narrow=1, rounding=mode)
     _, outputs, expected = outputs_of(chain, tmp_path)
     np.testing.assert_array_equal(outputs, expected)
+
+
+def test_a_series_exported_as_one_row_keeps_time_first(tmp_path):
+    chain = start((12, 3))
+    chain.node("Unsqueeze", [1])
+    chain.node("Transpose", perm=[0, 3, 1, 2])
+    chain.node("Conv", chain.weights(2, 3, 1, 4), pads=[0, 3, 0, 0])
+    chain.node("Squeeze", [2])
+    graph, outputs, expected = outputs_of(chain, tmp_path)
+    np.testing.assert_array_equal(outputs, expected)
+    assert timings(graph)[-1] == Timing(stride=1, history=3, lookahead=0)
 
 
 def test_float_scales_give_the_same_codes(tmp_path):
