@@ -1,6 +1,7 @@
 """The Python API: the command line's steps as functions. Each raises `SedgenError` for bad input."""
 
 from ..model.errors import LayerError, SedgenError
+from ..model.frontend.meter import sound_levels
 from ..model.golden import predict
 from ..model.graph import Graph
 from ..model.training.train import train
@@ -38,6 +39,7 @@ __all__ = [
     "read_hls_report",
     "simulate",
     "simulate_node",
+    "sound_levels",
     "sweep",
     "synthesise",
     "train",

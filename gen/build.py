@@ -9,7 +9,6 @@ from typing import Any
 from amaranth.back import rtlil, verilog
 from amaranth.hdl import Module
 
-from ..model.detection.detector import read_settings
 from ..model.errors import SedgenError
 from ..model.graph import Graph
 from ..model.outputs import new_folder
@@ -23,7 +22,7 @@ from .vhdl.edition import write_vhdl
 
 DEFAULT_MODULE = "sedgen_core"
 MODEL_FILE = "model.sedgen"
-# Amaranth spends about a millisecond on each, and no device here routes as many.
+# Amaranth would take many minutes and gigabytes over more.
 MAX_MULTIPLIERS = 50_000
 
 
@@ -57,9 +56,7 @@ def build(
         (scratch / "design.json").write_text(json.dumps(_description(model, name), indent=2) + "\n")
         write_graph(model.graph, scratch / MODEL_FILE)
         if detector:
-            (scratch / "detector").mkdir()
-            replace(read_settings(detector), model=MODEL_FILE, input_type="").save(scratch / "detector")
-            write_graph(model.graph, scratch / "detector" / MODEL_FILE)
+            _copy_detector(detector, model.graph, scratch / "detector")
         top = (
             write_vhdl(scratch, rtlil.convert(model.core(portable=True), name, emit_src=False))
             if vhdl
@@ -67,6 +64,14 @@ def build(
         )
         write_design_files(scratch, top)
     return Build(Path(folder), model)
+
+
+def _copy_detector(source: Path, graph: Graph, folder: Path) -> None:
+    from ..model.detection.detector import read_settings
+
+    folder.mkdir()
+    replace(read_settings(source), model=MODEL_FILE, input_type="").save(folder)
+    write_graph(graph, folder / MODEL_FILE)
 
 
 def core_verilog(design: Plan, name: str = DEFAULT_MODULE) -> str:

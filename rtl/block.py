@@ -135,10 +135,3 @@ def delay_valid(m: Module, valid: Value, cycles: int, advance: Value) -> Value:
         m.d.sync += later.eq(choose(advance, valid, later))
         valid = later
     return valid
-
-
-def register(m: Module, value: Value, name: str, shape: Shape | int | None = None) -> Signal:
-    """`value` a cycle later. Data needs no reset, which keeps the reset net small."""
-    held = Signal(value.shape() if shape is None else shape, name=name, reset_less=True)
-    m.d.sync += held.eq(value)
-    return held

@@ -4,7 +4,9 @@ from collections import Counter as Tally
 from collections.abc import Sequence
 from itertools import groupby
 
-from amaranth.hdl import Cat, Const, Elaboratable, Module, Signal, Value
+from amaranth.hdl import Cat, Const, Elaboratable, Module, Mux, Signal, Value
+
+from .signals import wire
 
 
 def at_least(value: Value, bound: int) -> Value:
@@ -89,22 +91,23 @@ class Counter(Elaboratable):
         result = Const(usual % (1 << bits), bits)
         for entry in sorted(set(table) - {usual}):
             flag = self.where([other == entry for other in table])
-            result ^= flag.replicate(bits) & Const((entry ^ usual) % (1 << bits), bits)
+            result ^= Mux(flag, (entry ^ usual) % (1 << bits), 0)
         return result
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        value, step = self.value, self._step
         if self.count == 1:
             return m
+        value, step = self.value, wire(m, self._step, "step")
         wraps = Const(0, 1) if self.count == 1 << len(value) else self.last
         restart = Const(0, 1) if self._restart is None else self._restart
         if len(value) <= 3:
             raised = Cat(bit ^ (step & value[:n].all()) for n, bit in enumerate(value))
         else:
             raised = (value + step)[: len(value)]
+        clears = wire(m, step & (wraps | restart), "clears")
         with m.If(self._enable):
-            m.d.sync += value.eq(raised & ~(step & (wraps | restart)).replicate(len(value)))
+            m.d.sync += value.eq(raised & ~clears.replicate(len(value)))
             for (start, stop), flag in self._flags.items():
                 stays = flag & ~self._equals(stop - 1) if stop - start > 1 else 0
                 m.d.sync += flag.eq(choose(step, (self._equals(start - 1) | stays) & ~restart, flag))

@@ -48,9 +48,13 @@ class Family:
     def is_xilinx(self) -> bool:
         return self.name.startswith("xc")
 
-    def cost(self, *, cells: float = 0, gates: float = 0, flops: float = 0) -> Resources:
-        """The cost of `cells` registered LUTs or adder bits, `gates` LUT4s and `flops` lone flip-flops."""
-        lut = cells + gates * (1 if self.lut_inputs == 4 else 0.6) + (flops if self.is_ice40 else 0)
+    def cost(self, *, cells: float = 0, gates: float = 0, flops: float = 0, chains: float = 0) -> Resources:
+        """The cost of `cells` registered LUTs or adder bits, `gates` LUT4s and `flops` lone flip-flops.
+
+        `chains` counts the adders: on an ECP5, each spends two LUTs at either end of its carry chain.
+        """
+        lut = cells + gates * (1 if self.lut_inputs == 4 else 0.6)
+        lut += flops if self.is_ice40 else 0 if self.is_xilinx else 4 * chains
         # About two in five control gates end in a flip-flop.
         return Resources(lut, cells + flops + 0.4 * gates)
 

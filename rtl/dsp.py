@@ -8,9 +8,9 @@ import numpy as np
 from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, Signal, Value, signed
 
 from ..model.tensor import Ints, bits_for
-from .block import register
 from .devices import Family
 from .products import Term
+from .signals import register
 from .table import Field
 
 # A DSP registers its inputs and its output.

@@ -9,9 +9,10 @@ from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import stream
 
 from ..model.tensor import Ints
-from .block import Block, Firings, Format, delay_valid, offer, one_stage, register
+from .block import Block, Firings, Format, delay_valid, offer, one_stage
 from .devices import Family, Resources
 from .memory import Store
+from .signals import register
 from .table import Table
 
 
@@ -127,7 +128,7 @@ class Join(Block):
 
     @property
     def logic(self) -> Resources:
-        return self.family.cost(cells=self.o.width + 1, gates=3)
+        return self.family.cost(cells=self.o.width + 1, gates=3, chains=self.o.lanes)
 
     def firings(self, beats: int) -> Firings:
         return Firings()

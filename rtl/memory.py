@@ -9,6 +9,7 @@ from amaranth.hdl import Array, Cat, Module, Signal, Value
 from amaranth.lib.memory import Memory
 
 from .devices import Family, Resources
+from .signals import wire
 
 # Past this depth a delay line in logic is a RAM with two pointers, not a chain of registers.
 LONGEST_CHAIN = 64
@@ -118,7 +119,7 @@ class Store:
             pieces.append(
                 piece.rom(m, [word >> start for word in words[turn:] + words[:turn]], address, enable)
             )
-        return Cat(pieces)
+        return wire(m, Cat(pieces), "row")
 
     def ram(self, m: Module, address: Value, enable: Value, write: tuple[Value, Value, Value]) -> Value:
         """`write` is (address, data, enable). Reading a word as it is written gives no defined value."""
@@ -190,6 +191,4 @@ class Store:
                     m.d.sync += bank.eq(address[bits:])
                 reads = [Array(reads)[bank]]
             pieces += reads
-        word = Signal(self.width if width is None else width)
-        m.d.comb += word.eq(Cat(pieces))
-        return word
+        return wire(m, Cat(pieces), "word")

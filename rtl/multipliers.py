@@ -1,6 +1,5 @@
 """The multiplier array: dot products of a stream with a table of weights, in DSPs and in logic."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +12,13 @@ from amaranth.lib import stream
 from numpy.typing import NDArray
 
 from ..model.tensor import Ints, bits_for
-from .block import Block, Firings, Format, delay_valid, every, offer, register
+from .block import Block, Firings, Format, delay_valid, every, offer
 from .counter import Counter, counter_cells
 from .devices import Family, Resources
 from .dsp import DSP_TIME, Dsp, dsp_for
 from .memory import Store
 from .products import Digit, Term, add_up, digit_count, plus, recode, tree_cells, tree_time
+from .signals import register
 from .table import Table
 
 # A multiplier, as the sum that it feeds and its place among that sum's operands.
@@ -112,14 +112,17 @@ class Array:
             trees = min(self.sums, max(soft, 1))
             cells += trees * tree_cells(partials / digits / trees, bits, digits)
         cells += max(hard - (0 if soft >= self.sums else self.sums - soft), 0) * (product_bits + 1.8)
-        muxed = self.steps > 1 and self.family.name == "ecp5"
-        cells += self.sums * self.sum_bits * (self.steps > 1) * (1 + muxed)
-        flops = self.sums * (
-            self.sum_bits * (self.steps == 1) + (0.7 * product_bits if self.operands > 1 else 0)
-        )
-        flops += self.operands * self.groups * bits + math.log2(self.multipliers) + 4
+        cells += self.sums * self.sum_bits * (self.steps > 1)
+        flops = self.sums * self.sum_bits * (self.steps == 1 or not self.family.is_ice40)
+        flops += round(self.sums * product_bits * 0.7 * (self.operands > 1))
+        # These registers are the DSP's own on an iCE40. Elsewhere Yosys leaves them in the fabric.
+        flops += 0 if self.family.is_ice40 else round(hard * product_bits * 1.7)
+        flops += self.operands * self.groups * bits + self.multipliers.bit_length() + 3
         gates = counter_cells(self.depth) + counter_cells(self.steps) + 5
-        return self.family.cost(cells=cells, gates=gates, flops=flops) + Resources(dsp=dsps)
+        chains = partials + hard - self.sums * (self.steps == 1) + (self.depth > 8) + (self.steps > 8)
+        return self.family.cost(cells=cells, gates=gates, flops=flops, chains=max(chains, 0)) + Resources(
+            dsp=dsps
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,25 +241,19 @@ class Multipliers(Block):
             # Flipping the sign bit makes every operand unsigned; `excess` accounts for it.
             unsigned = [Cat(x[:-1], ~x[-1]) if self.i.signed else x for x in i.payload]
             lanes = [register(m, x, f"operand_{n}") for n, x in enumerate(unsigned)]
-            groups = [
-                [x for n, x in enumerate(lanes) if n // self.run % array.groups == group]
-                for group in range(array.groups)
-            ]
-            operands = [groups[n * array.groups // array.sums] for n in range(array.sums)]
-            for n, operand, k, digit in self._partials:
-                terms[n].append(digit.times(m, operands[n][operand], next(fields), 2 * k))
+        groups: list[list[Value]] = [[] for _ in range(array.groups)]
+        for n, x in enumerate(lanes):
+            groups[n // self.run % array.groups].append(x)
+        operands = [groups[n * array.groups // array.sums] for n in range(array.sums)]
+        for n, operand, k, digit in self._partials:
+            terms[n].append(digit.times(m, advance, operands[n][operand], next(fields), 2 * k))
         for slots in self._hard:
             assert array.dsp is not None
             products = array.dsp.multiply(m, advance, [operands[n][k] for n, k in slots], next(fields))
             for (n, _), product in zip(slots, products, strict=True):
                 terms[n].append(product)
-        with m.If(advance):
-            totals = [
-                add_up(m, products, array.sum_bits, self._tree_time, array.family) for products in terms
-            ]
-
-        for result, total in zip(o.payload, totals, strict=True):
-            m.d.comb += result.eq(self._accumulate(m, total, step, accumulate))
+        totals = (add_up(m, advance, own, array.sum_bits, self._tree_time, array.family) for own in terms)
+        m.d.comb += o.payload.eq(Cat([self._accumulate(m, total, step, accumulate) for total in totals]))
 
     def _accumulate(self, m: Module, total: Term, step: Counter, enable: Value) -> Value:
         bits, value = self.array.sum_bits, total.value.shift_left(total.shift)

@@ -8,17 +8,18 @@ product is unsigned and too large by a known amount, which the layer's bias take
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, Value
 from numpy.typing import NDArray
 
 from ..model.tensor import Ints, bits_for
-from .block import register
 from .counter import choose
 from .devices import Family
+from .signals import register, wire
 from .table import Field
 
 
@@ -80,7 +81,7 @@ class Digit:
         excess: NDArray[Any] = np.maximum(-factors, 0).astype(object) * ((1 << bits) - 1)
         return excess
 
-    def times(self, m: Module, x: Value, code: Value, shift: int) -> Term:
+    def times(self, m: Module, enable: Value, x: Value, code: Value, shift: int) -> Term:
         """The registered partial product."""
         high = max(map(abs, self.choices)) * ((1 << len(x)) - 1)
         multiples = [
@@ -89,27 +90,24 @@ class Digit:
         ]
         if len(multiples) == 1:
             return Term(multiples[0], 0, high, shift, time=0)
-        product = Signal(range(high + 1), name="partial", reset_less=True)
+        bits = high.bit_length()
         if len(multiples) == 5 and not self.choices[4]:
             # Four choices fill a LUT4, and the flip-flop's own reset gives the fifth. The end bits need none.
-            chosen = _select(code[:2], multiples[:4], len(product))
-            kept = chosen & ~code[2].replicate(len(product))
-            m.d.sync += product.eq(Cat(kept[0], Mux(code[2], 0, chosen[1:-1])[: len(product) - 2], kept[-1]))
+            chosen, zero = wire(m, _select(code[:2], multiples[:4]), "multiple"), code[2]
+            product = Cat(chosen[0] & ~zero, Mux(zero, 0, chosen[1:-1])[: bits - 2], chosen[-1] & ~zero)
         else:
-            m.d.sync += product.eq(_select(code, multiples, len(product)))
-        return Term(product, 0, high, shift)
+            product = _select(code, multiples)
+        with m.If(enable):
+            return Term(register(m, product, "partial", bits), 0, high, shift)
 
     @property
     def time(self) -> int:
         return int(len(self.choices) > 1)
 
 
-def _select(code: Value, values: Sequence[Value], bits: int) -> Value:
+def _select(code: Value, values: Sequence[Value]) -> Value:
     """values[code] as gates, so that synthesis makes no reset of a zero and splits no iCE40 tile."""
-    result = Const(0, bits)
-    for n, value in enumerate(values):
-        result |= value & (code == n).replicate(bits)
-    return result
+    return reduce(or_, (Mux(code == n, value, 0) for n, value in enumerate(values)))
 
 
 def _levels(family: Family) -> int:
@@ -126,7 +124,7 @@ def tree_time(times: Sequence[int], family: Family) -> int:
     return time
 
 
-def add_up(m: Module, terms: Sequence[Term], bits: int, time: int, family: Family) -> Term:
+def add_up(m: Module, enable: Value, terms: Sequence[Term], bits: int, time: int, family: Family) -> Term:
     """The sum modulo 2**bits at `time`, from a pipelined tree.
 
     Terms of the same weight meet first, where the adders are narrowest.
@@ -138,10 +136,13 @@ def add_up(m: Module, terms: Sequence[Term], bits: int, time: int, family: Famil
     for now in range(1, time + 1):
         for level in range(_levels(family)):
             waiting.sort(key=lambda term: (term.high - term.low << term.shift, term.shift))
-            # An odd term out is the smallest, which is the cheapest to delay, or else the largest.
-            odd = [waiting.pop(0 if level + 1 == _levels(family) else -1)] if len(waiting) % 2 else []
-            waiting = odd + [_add(a, b, bits) for a, b in zip(waiting[::2], waiting[1::2], strict=True)]
-        waiting = [_delay(m, term) for term in waiting] + [term for term in terms if term.time == now]
+            chained = level + 1 < _levels(family)
+            # An odd term out is the largest if it can still join in, or else the cheapest to delay.
+            odd = [waiting.pop(-1 if chained else 0)] if len(waiting) % 2 else []
+            pairs = zip(waiting[::2], waiting[1::2], strict=True)
+            waiting = odd + [_add(m, a, b, bits, chained) for a, b in pairs]
+        with m.If(enable):
+            waiting = [_delay(m, term) for term in waiting] + [term for term in terms if term.time == now]
     (total,) = waiting
     return total
 
@@ -153,8 +154,9 @@ def plus(a: Value, b: Value, carry: Value | None, bits: int) -> Value:
 
 
 def _resize(value: Value, bits: int) -> Value:
-    fill = value[-1] if value.shape().signed else Const(0, 1)
-    return Cat(value[:bits], fill.replicate(max(bits - len(value), 0)))
+    if len(value) >= bits:
+        return value[:bits]
+    return (value | Const(0, Shape(bits, value.shape().signed)))[:bits]
 
 
 def _delay(m: Module, term: Term) -> Term:
@@ -162,7 +164,7 @@ def _delay(m: Module, term: Term) -> Term:
     return replace(term, value=register(m, term.value, "sum"), carry=carry)
 
 
-def _add(a: Term, b: Term, bits: int) -> Term:
+def _add(m: Module, a: Term, b: Term, bits: int, chained: bool) -> Term:
     if a.shift > b.shift:
         a, b = b, a
     gap = b.shift - a.shift
@@ -175,8 +177,10 @@ def _add(a: Term, b: Term, bits: int) -> Term:
         total = Cat(lower[:gap], plus(lower[gap:], b.value, None, width - gap))
     else:
         total = plus(a.value, b.value.shift_left(gap), carry, width)
-    # Yosys would merge two adders in a row into a larger compressor tree. This no-op keeps them apart.
-    total = Cat(choose(a.value[0], total[0], total[0]), total[1:])
+    if chained:
+        # Yosys would merge two adders in a row into a larger compressor tree. This no-op keeps them apart.
+        total = wire(m, total, "added")
+        total = wire(m, Cat(choose(total[-1], total[0], total[0]), total[1:]), "pair")
     return Term(total.as_signed() if low < 0 else total, low, high, a.shift, carry=later)
 
 

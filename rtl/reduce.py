@@ -11,6 +11,7 @@ from .block import Block, Firings, Format, one_stage
 from .counter import Counter, counter_cells
 from .devices import Family, Resources
 from .memory import Store
+from .signals import wire
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,10 @@ class Reduce(Block):
     def logic(self) -> Resources:
         gates = counter_cells(self.inner) + counter_cells(self.stride, 2) + 4
         gates += counter_cells(self.length) if self.length % self.stride else 0
-        compare = self.o.width * (1.6 if self.family.lut_inputs == 4 else 1) if self.takes_max else 0
-        return self.family.cost(cells=self.o.width, gates=gates + compare)
+        compare = self.o.width * (1.6 if self.family.is_ice40 else 1) if self.takes_max else 0
+        return self.family.cost(
+            cells=self.o.width, gates=gates + compare, chains=self.o.lanes + (self.inner > 8)
+        )
 
     def firings(self, beats: int) -> Firings:
         steps = np.arange(beats // self.inner)
@@ -70,7 +73,8 @@ class Reduce(Block):
         m.submodules.phase = phase = Counter(self.stride, accept, beat.last, restart)
         newest = Signal(o.payload.shape(), reset_less=True)
         m.d.comb += [accept.eq(one_stage(m, i, o, phase.at(self.size - 1))), o.payload.eq(newest)]
-        partial = newest.shape()(stores[0].delay(m, newest.as_value(), accept)) if stores else newest
+        oldest = stores[0].delay(m, newest.as_value(), accept) if stores else newest.as_value()
+        partial = newest.shape()(wire(m, oldest, "partial"))
         first = phase.at(0) if self.size > 1 else 1
         with m.If(accept):
             for result, old, new in zip(newest, partial, i.payload, strict=True):

@@ -15,11 +15,12 @@ from amaranth.lib import stream
 from numpy.typing import NDArray
 
 from ..model.tensor import Ints
-from .block import Block, Firings, Format, delay_valid, offer, one_stage, register
+from .block import Block, Firings, Format, delay_valid, offer, one_stage
 from .counter import Counter, at_least, counter_cells
 from .devices import Family, Resources
 from .memory import Store
 from .products import Digit, add_up, digit_count, plus, recode, tree_cells, tree_time
+from .signals import register, wire
 from .table import Table
 
 # Up to this many different powers of two make a smaller multiplexer than their digits make adders.
@@ -62,7 +63,7 @@ class Offset(Block):
     def logic(self) -> Resources:
         low = min(self.shift, self.o.bits) * self.o.lanes
         muxes = self.o.width * 0.7 * (len(self.constants) - 1)
-        own = self.family.cost(cells=self.o.width - low + 1, gates=muxes + 2, flops=low)
+        own = self.family.cost(cells=self.o.width - low + 1, gates=muxes + 2, flops=low, chains=self.o.lanes)
         return own + self._table.cycle_logic(self.hold)
 
     def firings(self, beats: int) -> Firings:
@@ -171,7 +172,9 @@ class Scale(Block):
         if self.period > 1:
             cells += lanes * (bits + 2 * per_cycle + 1) * (1 if self.family.is_xilinx else 2)
             flops -= lanes * min(bits, self.bits)
-        return self.family.cost(cells=cells, gates=gates, flops=flops) + self._table.cycle_logic(self.hold)
+        return self.family.cost(
+            cells=cells, gates=gates, flops=flops, chains=len(choices)
+        ) + self._table.cycle_logic(self.hold)
 
     def firings(self, beats: int) -> Firings:
         return Firings(period=self.period, delay=self._tree_time + self.period)
@@ -188,12 +191,12 @@ class Scale(Block):
         terms: list[list[Any]] = [[] for _ in range(self.i.lanes)]
         summed = delay_valid(m, i.valid, self._tree_time, advance)
         offer(m, o, summed & step_out.last)
+        for lane, k, digit in self._partials:
+            x = i.payload[lane]
+            code = _by_side(x, [next(fields) for _ in range(self._sides)])
+            terms[lane].append(digit.times(m, advance, x, code, 2 * k))
+        totals = [add_up(m, advance, own, self.bits, self._tree_time, self.family) for own in terms]
         with m.If(advance):
-            for lane, k, digit in self._partials:
-                x = i.payload[lane]
-                code = _by_side(x, [next(fields) for _ in range(self._sides)])
-                terms[lane].append(digit.times(m, x, code, 2 * k))
-            totals = [add_up(m, partials, self.bits, self._tree_time, self.family) for partials in terms]
             sides = [Cat(x[-1] for x in i.payload)]
             for _ in range(self._tree_time):
                 sides.append(register(m, sides[-1], "side"))
@@ -268,9 +271,9 @@ class RoundClip(Block):
             m.d.comb += whole.eq(x.shift_right(self.shift))
             tie = mask.any() & ~((~x if self.odd else x) & mask).any()
             rounded = whole | tie if self.odd else Cat(whole[0] & ~tie, whole[1:]).as_signed()
-            under, over = ~at_least(whole, lowest), at_least(whole, highest + 1)
-            clipped = rounded & ~(under | over).replicate(bits)
-            clipped |= under.replicate(bits) & self.low | over.replicate(bits) & self.high
+            under = wire(m, ~at_least(whole, lowest), "under").replicate(bits)
+            over = wire(m, at_least(whole, highest + 1), "over").replicate(bits)
+            clipped = rounded & ~(under | over) | under & self.low | over & self.high
             with m.If(i.ready):
                 held = register(m, clipped, "clipped", bits)
             m.d.comb += result.eq(held)

@@ -71,4 +71,4 @@ class Table:
 
     def cycle_logic(self, hold: int = 1) -> Resources:
         cells = counter_cells(self.depth) + counter_cells(hold) + 2
-        return self._family.cost(gates=cells if self.store.width else 0)
+        return self._family.cost(gates=cells, chains=self.depth > 8) if self.store.width else Resources()

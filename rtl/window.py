@@ -12,10 +12,12 @@ from amaranth.lib import stream
 
 from ..model.ops import Slide
 from ..model.tensor import Ints, bits_for
-from .block import Block, Firings, Format, offer, register
+from .block import Block, Firings, Format, offer
 from .counter import Counter, at_least, counter_cells
 from .devices import Family, Resources
 from .memory import Store
+from .products import plus
+from .signals import register, wire
 
 # `ready` is registered, so it falls two beats before the ring is full.
 LEAST_AHEAD = 2
@@ -148,6 +150,7 @@ class Window(Block):
         return self.family.cost(
             cells=sum(addresses) + max(addresses) + slack + 2,
             gates=counters + masks + jumps + 2.5 * levels + 5,
+            chains=len(addresses) + 3,
         )
 
     def firings(self, beats: int) -> Firings:
@@ -195,10 +198,11 @@ class Window(Block):
             step, stops = Signal(name=f"{name}_step"), name == "row" and self.walk.endless
             counters[name] = m.submodules[name] = counter = Counter(count, read, step, nested=True)
             m.d.comb += step.eq(carry & ~counter.last if stops else carry)
-            carry = carry & counter.last
+            carry = wire(m, carry & counter.last, f"{name}_ends")
             travelled += (count - 1) * distance
         if not self.walk.endless:
             move = Mux(carry, (walk.height * line - travelled) % depth, move)
+        move = wire(m, move, "move")
         self._keep_count(
             m, i, write, read & carries["column"], available, counters["row"], counters["column"]
         )
@@ -248,11 +252,9 @@ class Window(Block):
         limit = min(1 << (self.ahead - 2).bit_length(), room - 1)
         bits = bits_for(-max(int(starts[0]), *row_jumps, *column_jumps), limit + 1)
         slack = Signal(signed(bits), init=-int(starts[0]))
-        along = column.pick([-jump for jump in column_jumps], bits) & ~row.where(repeats.tolist()).replicate(
-            bits
-        )
+        along = Mux(row.where(repeats.tolist()), 0, column.pick([-jump for jump in column_jumps], bits))
         jump = Mux(column.last, row.pick([-jump for jump in row_jumps], bits), along)
-        m.d.sync += slack.eq((Cat(1, slack) + Cat(write, jump & done.replicate(bits)))[1:])
+        m.d.sync += slack.eq(plus(slack, Mux(done, jump, 0), write, bits))
         m.d.sync += i.ready.eq(~at_least(slack, limit))
         m.d.comb += available.eq(~slack[-1])
 

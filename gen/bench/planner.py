@@ -19,11 +19,13 @@ DEVICES = "ice40up5k", "xcu250", "ecp5-25k", "ice40up5k", "xc7a35t"
 
 
 def planned(seed: int) -> Plan:
-    """A design from 1 to 16 times as fast as the smallest, or as near as fits."""
+    """Every fifth design fills its iCE40. The others are 1 to 32 times as fast as the smallest."""
     graph, device = random_network(seed), DEVICES[seed % len(DEVICES)]
     slowest, fastest = plan(graph, Request(device, cycles=1 << 40)), plan(graph, Request(device))
-    cycles = max(round(slowest.latency / 16 ** random.Random(seed).random()), fastest.latency)
-    return fastest if cycles == fastest.latency else plan(graph, Request(device, cycles=cycles))
+    cycles = round(slowest.latency / 32 ** random.Random(seed).random())
+    return (
+        fastest if seed % 5 == 0 or cycles <= fastest.latency else plan(graph, Request(device, cycles=cycles))
+    )
 
 
 def _outcome(design: Plan, folder: str) -> tuple[int, Report]:
@@ -35,17 +37,23 @@ def _outcome(design: Plan, folder: str) -> tuple[int, Report]:
 
 def measure() -> Iterator[Figure]:
     plans = [planned(seed) for seed in SEEDS]
+    cycles, logic, wrong, routed = [], [], {"dsp": 0, "bram": 0}, []
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
-        outcomes = list(pool.map(_outcome, plans, (f"{scratch}/{seed}" for seed in SEEDS)))
-    cycles = [abs(design.latency / latency - 1) for design, (latency, _) in zip(plans, outcomes, strict=True)]
-    pairs = [(design.resources, report) for design, (_, report) in zip(plans, outcomes, strict=True)]
-    logic = [abs(guess.lut / report.lut - 1) for guess, report in pairs]
+        outcomes = pool.map(_outcome, plans, (f"{scratch}/{seed}" for seed in SEEDS))
+        for seed, design, (latency, report) in zip(SEEDS, plans, outcomes, strict=True):
+            cycles.append(abs(design.latency / latency - 1))
+            logic.append(100 * (design.resources.lut / report.lut - 1))
+            for field in wrong:
+                wrong[field] += getattr(design.resources, field) != getattr(report, field)
+            routed += [report.fmax_mhz] if report.fmax_mhz else []
+            size = f"{report.lut:,} LUT, {report.dsp} DSP, {report.bram} RAM"
+            yield Figure(
+                f"error in logic, {seed} on {design.request.device} ({size})", logic[-1], "%", report.stage
+            )
     yield Figure("designs", len(plans), "", "predicted", at_least=20)
     yield Figure("worst error in latency", 100 * max(cycles), "%", "simulated", at_most=1)
     for field, title in (("dsp", "DSPs"), ("bram", "block RAMs")):
-        wrong = sum(getattr(guess, field) != getattr(report, field) for guess, report in pairs)
-        yield Figure(f"designs with a wrong count of {title}", wrong, "", "synthesised", at_most=0)
-    yield Figure("worst error in logic", 100 * max(logic), "%", "synthesised", at_most=15)
-    yield Figure("mean error in logic", 100 * sum(logic) / len(logic), "%", "synthesised")
-    if routed := [report.fmax_mhz for _, report in pairs if report.fmax_mhz]:
-        yield Figure(f"lowest Fmax of the {len(routed)} iCE40 designs", min(routed), "MHz", "routed")
+        yield Figure(f"designs with a wrong count of {title}", wrong[field], "", "synthesised", at_most=0)
+    yield Figure("worst error in logic", max(map(abs, logic)), "%", "synthesised", at_most=15)
+    yield Figure("mean error in logic", sum(map(abs, logic)) / len(logic), "%", "synthesised")
+    yield Figure(f"lowest Fmax of the {len(routed)} iCE40 designs", min(routed), "MHz", "routed")

@@ -12,7 +12,7 @@ from ...rtl.devices import DEFAULT_DEVICE, Device, Resources, device_named
 from .stages import Folding
 
 # The share of a device's logic that a plan may fill and still be sure to route.
-ROUTABLE = {"ice40": 0.82, "ecp5": 0.6, "xc7": 0.7, "xcup": 0.7}
+ROUTABLE = {"ice40": 0.82, "ecp5": 0.65, "xc7": 0.7, "xcup": 0.7}
 
 
 @dataclass(frozen=True)

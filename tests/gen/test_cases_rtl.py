@@ -11,15 +11,17 @@ from sedgen.gen.planner import Request, plan
 from sedgen.gen.simulate import simulate
 from support import shared
 
-MAIN = "reference thesis-listing scene zero-integer-bits rounding-ties channel-scales inline-activation same-stride"
-OTHERS = "average-pool batch-norm binary-ternary depth-multiplier dilated-1d leaky pool-stride-over-window residual"
+MAIN = ["reference", "thesis-listing", "scene", "zero-integer-bits", "rounding-ties", "channel-scales"]
+MAIN += ["inline-activation", "same-stride"]
+OTHERS = ["average-pool", "batch-norm", "binary-ternary", "depth-multiplier", "dilated-1d", "leaky"]
+OTHERS += ["pool-stride-over-window", "residual"]
 LARGE = "reference", "thesis-listing"
 
 
 def runs():
-    for name in MAIN.split() + OTHERS.split():
+    for name in MAIN + OTHERS:
         yield pytest.param(name, "middling", marks=[pytest.mark.slow] * (name in LARGE))
-    for name in MAIN.split():
+    for name in MAIN:
         yield from (pytest.param(name, speed, marks=pytest.mark.slow) for speed in ("smallest", "fast"))
 
 
