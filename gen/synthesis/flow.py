@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from ...rtl.devices import Device
 from . import xilinx
-from .tools import TIME_LIMIT, ToolError, run_tool, run_yosys, tool_version
+from .tools import TIME_LIMIT, ToolError, run_tool, tool_version
 
 Stage = Literal["synthesised", "packed", "routed"]
 NETLIST = "netlist.json"
@@ -112,7 +112,7 @@ def synthesis_command(device: Device, top: str) -> str:
 
 def _synthesise(folder: Path, sources: Sequence[str], top: str, device: Device, seconds: float) -> Report:
     script = f"read_verilog {' '.join(sources)}; {synthesis_command(device, top)}; write_json {NETLIST}"
-    script = run_yosys(script, folder, "yosys.log", seconds)
+    run_tool("yosys", ["-p", script], folder, "yosys.log", seconds)
     module = json.loads((folder / NETLIST).read_bytes())["modules"][top]
     cells = Counter(cell["type"] for cell in module["cells"].values() if cell["type"] != "$scopeinfo")
 

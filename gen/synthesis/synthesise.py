@@ -13,7 +13,7 @@ from ...model.outputs import add_to_folder
 from ...sim.core import check_netlist
 from ...sim.design import Design, read_design
 from .flow import Report, Stage, run_flow, synthesis_command
-from .tools import TIME_LIMIT, ToolError, run_yosys
+from .tools import TIME_LIMIT, ToolError, run_tool
 from .wrapper import TOP, pin_wrapper, wrapper_registers
 
 FORMAT = 1
@@ -96,7 +96,7 @@ def _check(design: Design, work: Path, seconds: float) -> int:
     # Split into single bits, or Verilator sees false loops through the vectors and crawls.
     script = f"read_verilog core.v; {synthesis_command(design.device, design.module)}; "
     script += "splitnets; opt_clean -purge; write_verilog -noattr netlist.v"
-    run_yosys(script, work, "netlist.log", seconds)
+    run_tool("yosys", ["-p", script], work, "netlist.log", seconds)
     tensor = design.graph.input
     inputs = min(max(NETLIST_CYCLES // design.interval, 1), 32)
     codes = np.random.default_rng(0).integers(tensor.low, tensor.high + 1, (inputs, *tensor.shape))

@@ -27,10 +27,6 @@ class ToolError(SedgenError):
     """A tool failed or ran out of time."""
 
 
-class ToolTimeoutError(ToolError):
-    pass
-
-
 def tool_version(tool: str) -> str:
     return version(_PACKAGES[tool])
 
@@ -56,29 +52,17 @@ def run_tool(tool: str, arguments: Sequence[str], folder: Path, log: str, second
                 timeout=seconds,
             ).returncode
         except subprocess.TimeoutExpired:
-            raise ToolTimeoutError(f"{tool} did not finish in {seconds:g} s") from None
+            raise ToolError(f"{tool} did not finish in {seconds:g} s") from None
     text = (folder / log).read_text(errors="replace")
+    if status and text.strip().rpartition("\n")[2].startswith("Running ABC command"):
+        raise ToolError(
+            "yosys stopped inside ABC with no message, as its WebAssembly build does on a few netlists; "
+            "build with a slightly different --cycles or --reuse, or try a native Yosys"
+        )
     if status:
         errors = [line.strip() for line in text.splitlines() if "ERROR" in line]
         raise ToolError(f"{tool} failed: {errors[0] if errors else text.strip()[-300:]}")
     return text
-
-
-def run_yosys(script: str, folder: Path, log: str, seconds: float = TIME_LIMIT) -> str:
-    """Run a script, and return it as it was finally run.
-
-    ABC's last, optional pass (&mfs) aborts on a few netlists. Native Yosys warns and keeps the mapping
-    from before it, but here ABC shares Yosys's process. Running again without that pass does the same.
-    """
-    try:
-        run_tool("yosys", ["-p", script], folder, log, seconds)
-    except ToolError as error:
-        last_line = (folder / log).read_bytes().strip().rpartition(b"\n")[2]
-        if isinstance(error, ToolTimeoutError) or not last_line.startswith(b"Running ABC command"):
-            raise
-        script = f"scratchpad -set abc9.nomfs 1; {script}"
-        run_tool("yosys", ["-p", script], folder, log, seconds)
-    return script
 
 
 def _compile_once(tool: str, command: list[str]) -> None:

@@ -4,7 +4,6 @@ import pytest
 from toy_core import toy_design
 
 from sedgen.gen.cli import main
-from sedgen.gen.synthesis import tools
 from sedgen.gen.synthesis.flow import measure
 from sedgen.gen.synthesis.synthesise import synthesise
 from sedgen.model.errors import SedgenError
@@ -53,16 +52,6 @@ def test_a_failure_of_yosys_leaves_its_log_and_no_figures(tmp_path):
 def test_a_tool_is_stopped_at_the_time_limit(tmp_path):
     with pytest.raises(SedgenError, match=r"yosys did not finish in 0\.01 s"):
         synthesise(toy_design(tmp_path), seconds=0.01)
-
-
-def test_an_abort_in_abcs_last_pass_is_retried_without_it(tmp_path, monkeypatch):
-    def yosys(tool, arguments, folder, log, seconds):
-        if "abc9.nomfs" not in arguments[1]:
-            (folder / log).write_text('Executing ABC9.\nRunning ABC command: "/yosys-abc" -s\n')
-            raise tools.ToolError("yosys failed")
-
-    monkeypatch.setattr(tools, "run_tool", yosys)
-    assert tools.run_yosys("synth_ecp5", tmp_path, "log") == "scratchpad -set abc9.nomfs 1; synth_ecp5"
 
 
 def test_ecp5_routes(tmp_path):
