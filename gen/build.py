@@ -14,6 +14,7 @@ from ..model.graph import Graph
 from ..model.outputs import new_folder
 from ..model.storage import write_graph
 from ..model.tensor import Tensor
+from ..rtl.verilog import to_verilog
 from ..sim.design import FORMAT
 from .design_files import write_design_files
 from .load import detector_folder, load_model
@@ -52,7 +53,7 @@ def build(
             "ask for a larger --reuse or more --cycles"
         )
     with new_folder(Path(folder), "design", last="design.json") as scratch:
-        (scratch / "core.v").write_text(core_verilog(model, name))
+        (scratch / "core.v").write_text(to_verilog(model.core(), name))
         (scratch / "design.json").write_text(json.dumps(_description(model, name), indent=2) + "\n")
         write_graph(model.graph, scratch / MODEL_FILE)
         if detector:
@@ -72,11 +73,6 @@ def _copy_detector(source: Path, graph: Graph, folder: Path) -> None:
     folder.mkdir()
     replace(read_settings(source), model=MODEL_FILE, input_type="").save(folder)
     write_graph(graph, folder / MODEL_FILE)
-
-
-def core_verilog(design: Plan, name: str = DEFAULT_MODULE) -> str:
-    text: str = verilog.convert(design.core(), name, emit_src=False)
-    return text
 
 
 def _check_module_name(name: str) -> None:

@@ -41,24 +41,21 @@ def run_tool(tool: str, arguments: Sequence[str], folder: Path, log: str, second
     )
     command = [sys.executable, "-P", "-c", program]
     _compile_once(tool, command)
+    # The WebAssembly Yosys loses its standard output once ABC has run, but still writes a log of its own.
+    own_log = ["-l", log] if tool == "yosys" else []
     with (folder / log).open("wb") as file:
         try:
             status = subprocess.run(
-                [*command, *arguments],
+                [*command, *own_log, *arguments],
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
-                stdout=file,
+                stdout=subprocess.DEVNULL if own_log else file,
                 stderr=subprocess.STDOUT,
                 timeout=seconds,
             ).returncode
         except subprocess.TimeoutExpired:
             raise ToolError(f"{tool} did not finish in {seconds:g} s") from None
     text = (folder / log).read_text(errors="replace")
-    if status and text.strip().rpartition("\n")[2].startswith("Running ABC command"):
-        raise ToolError(
-            "yosys stopped inside ABC with no message, as its WebAssembly build does on a few netlists; "
-            "build with a slightly different --cycles or --reuse, or try a native Yosys"
-        )
     if status:
         errors = [line.strip() for line in text.splitlines() if "ERROR" in line]
         raise ToolError(f"{tool} failed: {errors[0] if errors else text.strip()[-300:]}")

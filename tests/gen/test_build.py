@@ -33,6 +33,8 @@ def test_a_design_stands_alone_behind_the_fixed_ports(model, tmp_path, capsys):
     axis = {f"{side}_axis_t{wire}" for side in "sm" for wire in ("data", "valid", "ready", "last")}
     assert set(ports) == {"clk", "rst", *axis}
     assert set(re.findall(r"\bSB_\w+|\$readmem|\.py\b", text)) <= {"SB_MAC16"}
+    # A wire named like a bit of another makes Yosys abort.
+    assert not re.search(r"\\\S*\[", text)
     design = json.loads((tmp_path / "out/design.json").read_text())
     assert design["input"].items() >= {"shape": [4, 64, 1], "bits": 8, "signed": True, "lanes": 1}.items()
     assert design["cycles"]["interval"] < design["cycles"]["latency"] <= 100_000
