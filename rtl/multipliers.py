@@ -17,7 +17,18 @@ from .counter import Counter, counter_cells
 from .devices import Family, Resources
 from .dsp import DSP_TIME, Dsp, dsp_for
 from .memory import Store
-from .products import Digit, Term, add_up, digit_count, plus, recode, tree_cells, tree_time
+from .products import (
+    Digit,
+    Term,
+    add_up,
+    digit_count,
+    has_fifth_value,
+    plus,
+    recode,
+    resets_to_zero,
+    tree_cells,
+    tree_time,
+)
 from .signals import register
 from .table import Table
 
@@ -108,6 +119,13 @@ class Array:
             partials = soft * digits * (0.72 if self.depth == 1 else 1)
         product_bits = bits + bits_for(*self.weight_range)
         cells = partials * (bits + 1) * (self.depth > 1)
+        if (
+            has_fifth_value(*self.weight_range)
+            and self.family.lut_inputs == 4
+            and not resets_to_zero(self.family, bits)
+        ):
+            # A top digit with five values takes a second LUT4, if enough weights pass through to have them.
+            cells += soft * bits * (1 - 0.9 ** (self.depth - 1))
         if partials:
             trees = min(self.sums, max(soft, 1))
             cells += trees * tree_cells(partials / digits / trees, bits, digits)
@@ -246,7 +264,7 @@ class Multipliers(Block):
             groups[n // self.run % array.groups].append(x)
         operands = [groups[n * array.groups // array.sums] for n in range(array.sums)]
         for n, operand, k, digit in self._partials:
-            terms[n].append(digit.times(m, advance, operands[n][operand], next(fields), 2 * k))
+            terms[n].append(digit.times(m, advance, operands[n][operand], next(fields), 2 * k, array.family))
         for slots in self._hard:
             assert array.dsp is not None
             products = array.dsp.multiply(m, advance, [operands[n][k] for n, k in slots], next(fields))

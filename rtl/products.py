@@ -31,6 +31,12 @@ def digit_count(low: int, high: int) -> int:
     return count
 
 
+@lru_cache(maxsize=1024)
+def has_fifth_value(low: int, high: int) -> bool:
+    """Whether the top digit of these constants runs all the way from -2 to 2."""
+    return bool(np.ptp(recode(np.array([low, high]), digit_count(low, high))[:, -1]) == 4)
+
+
 def recode(constants: NDArray[Any], count: int) -> Ints:
     """The digits, lowest first, along a new last axis."""
     digits = []
@@ -81,7 +87,7 @@ class Digit:
         excess: NDArray[Any] = np.maximum(-factors, 0).astype(object) * ((1 << bits) - 1)
         return excess
 
-    def times(self, m: Module, enable: Value, x: Value, code: Value, shift: int) -> Term:
+    def times(self, m: Module, enable: Value, x: Value, code: Value, shift: int, family: Family) -> Term:
         """The registered partial product."""
         high = max(map(abs, self.choices)) * ((1 << len(x)) - 1)
         multiples = [
@@ -91,12 +97,12 @@ class Digit:
         if len(multiples) == 1:
             return Term(multiples[0], 0, high, shift, time=0)
         bits = high.bit_length()
-        if len(multiples) == 5 and not self.choices[4]:
+        if len(multiples) == 5 and not self.choices[4] and resets_to_zero(family, len(x)):
             # Four choices fill a LUT4, and the flip-flop's own reset gives the fifth. The end bits need none.
-            chosen, zero = wire(m, _select(code[:2], multiples[:4]), "multiple"), code[2]
+            chosen, zero = wire(m, _select(m, code[:2], multiples[:4]), "multiple"), code[2]
             product = Cat(chosen[0] & ~zero, Mux(zero, 0, chosen[1:-1])[: bits - 2], chosen[-1] & ~zero)
         else:
-            product = _select(code, multiples)
+            product = _select(m, code, multiples)
         with m.If(enable):
             return Term(register(m, product, "partial", bits), 0, high, shift)
 
@@ -105,9 +111,15 @@ class Digit:
         return int(len(self.choices) > 1)
 
 
-def _select(code: Value, values: Sequence[Value]) -> Value:
-    """values[code] as gates, so that synthesis makes no reset of a zero and splits no iCE40 tile."""
-    return reduce(or_, (Mux(code == n, value, 0) for n, value in enumerate(values)))
+def resets_to_zero(family: Family, bits: int) -> bool:
+    """Whether a partial product is worth a reset of its own: on an iCE40, once it about fills a tile."""
+    return family.is_ice40 and bits >= 7
+
+
+def _select(m: Module, code: Value, values: Sequence[Value]) -> Value:
+    """values[code] as gates. Synthesis would make a reset of a multiplexer's zero, and split a tile."""
+    chosen = wire(m, Cat(code == n for n in range(len(values))), "chosen")
+    return reduce(or_, (value & chosen[n].replicate(len(value)) for n, value in enumerate(values)))
 
 
 def _levels(family: Family) -> int:

@@ -194,7 +194,7 @@ class Scale(Block):
         for lane, k, digit in self._partials:
             x = i.payload[lane]
             code = _by_side(x, [next(fields) for _ in range(self._sides)])
-            terms[lane].append(digit.times(m, advance, x, code, 2 * k))
+            terms[lane].append(digit.times(m, advance, x, code, 2 * k, self.family))
         totals = [add_up(m, advance, own, self.bits, self._tree_time, self.family) for own in terms]
         with m.If(advance):
             sides = [Cat(x[-1] for x in i.payload)]
@@ -250,7 +250,11 @@ class RoundClip(Block):
 
     @property
     def logic(self) -> Resources:
-        tests = max(self.i.bits - self.shift - self.o.bits, 0) / 2 + self.shift / 3 * self.tie_masks.any() + 1
+        tests = (
+            max(self.i.bits - self.shift - self.o.bits, 0) / 2
+            + self.shift / 3 * bool(self.tie_masks.any())
+            + 1
+        )
         own = self.family.cost(cells=self.o.width + 1, gates=self.i.lanes * tests + 1)
         return own + self._table.cycle_logic()
 

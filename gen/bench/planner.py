@@ -13,8 +13,8 @@ from .figure import Figure
 from .hardware import simulated_latency
 from .networks import random_network
 
-# The cost model was fitted on the benchmark and on seeds below 100.
-SEEDS = range(100, 120)
+# The cost model was fitted on the benchmark and on seeds up to 100.
+SEEDS = range(101, 121)
 DEVICES = "ice40up5k", "xcu250", "ecp5-25k", "ice40up5k", "xc7a35t"
 
 
