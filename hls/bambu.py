@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..model.errors import LayerError
+from ..model.graph import Graph
 from .dataflow import Dataflow
+from .estimate import Estimate, estimate_dataflow
 from .fifos import skip_depths
+from .lowering import MAX_LAYER_WEIGHTS, lower
 from .sources import TEMPLATES, render
 from .target import TOP
 
@@ -42,6 +45,11 @@ class Process:
     name: str
     call: str
     ports: list[Port]
+
+
+def estimate_rolled(graph: Graph) -> Estimate:
+    """Without its pragmas a layer makes one product at a time, as it would at the largest reuse factor."""
+    return estimate_dataflow(lower(graph, MAX_LAYER_WEIGHTS), FIFO_DEPTH)
 
 
 def check_fifos(flow: Dataflow) -> None:

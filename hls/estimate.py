@@ -43,7 +43,8 @@ def estimate(graph: Graph, reuse: int) -> Estimate:
     return estimate_dataflow(lower(graph, reuse))
 
 
-def estimate_dataflow(flow: Dataflow) -> Estimate:
+def estimate_dataflow(flow: Dataflow, fifo_depth: int | None = None) -> Estimate:
+    """`fifo_depth` is for a tool that gives every FIFO the same."""
     arrivals = {0: np.arange(flow.streams[0].beats, dtype=np.int64)}
     interval, layers = 0, []
     for stage in flow.stages:
@@ -57,7 +58,7 @@ def estimate_dataflow(flow: Dataflow) -> Estimate:
         arrivals |= dict.fromkeys(stage.outputs, busy + np.maximum.accumulate(np.maximum(ready - busy, 0)))
         if stage.reuse is not None:
             layers.append(LayerEstimate(stage.layer, stage.kind, stage.reuse, stage.multipliers, cycles))
-    fifo_bits = sum(depth * flow.streams[stream].width for stream, depth in fifo_depths(flow).items())
+    fifo_bits = sum((fifo_depth or depth) * flow.streams[n].width for n, depth in fifo_depths(flow).items())
     return Estimate(
         latency=int(arrivals[len(flow.streams) - 1][-1]),
         interval=interval,

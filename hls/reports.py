@@ -153,7 +153,7 @@ def _bambu_results(path: Path) -> Iterator[tuple[str, Any, str]]:
 
 
 def _bambu_log(path: Path) -> Iterator[tuple[str, Any, str]]:
-    """Bambu's estimates, summed over the stages. The top function's would count each stage again."""
+    """Bambu's estimates, summed over the stages; those of the top function mean nothing."""
     text = path.read_text(errors="replace")
     binding = r"Module binding information for function (\S+):\n(?:.*\n){0,20}?"
     patterns = {

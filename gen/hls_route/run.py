@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...hls import vendor
-from ...hls.bambu import check_fifos
+from ...hls.bambu import check_fifos, estimate_rolled
 from ...hls.estimate import estimate_dataflow
 from ...hls.lowering import lower
 from ...hls.reports import BAMBU_LOG, Figure, find_reports, timestamps
@@ -78,15 +78,18 @@ def write_hls(
     target, chip = choose_target(backend.lower(), device, part, clock_mhz)
     reuse = fitting_reuse(graph, chip) if reuse is None else reuse
     flow = lower(graph, reuse)
-    if target.backend == "bambu":
+    bambu = target.backend == "bambu"
+    if bambu:
         check_fifos(flow)
     inputs = _random_codes(graph) if check is None else graph.encoding.encode(check, graph.input)
     expected = golden.run(graph, inputs)
-    guess = estimate_dataflow(flow)
+    guess = estimate_rolled(graph) if bambu else estimate_dataflow(flow)
     names = "latency", "interval", "multipliers", "buffer_bits", "fifo_bits"
     estimates = {key: Figure(getattr(guess, key), "sedgen's estimate") for key in names}
     progress("Planning the RTL")
     rtl, notes = rtl_figures(graph, chip, reuse, synthesise_rtl, seconds)
+    if bambu:
+        notes += ("Bambu keeps hls4ml's loops rolled, so each layer makes one product at a time.",)
     outdated = timestamps(folder, find_reports(folder))
     record = Record(name, target, chip.name, reuse, guess.layers, estimates, rtl, notes, outdated)
 
@@ -96,7 +99,7 @@ def write_hls(
         work.mkdir()
         write_project(flow, target, work)
         write_vectors(work, inputs, expected)
-        if target.backend == "bambu":
+        if bambu:
             vendor.write_bambu_script(work, target)
         with new_folder(folder, "project for HLS", last=RECORD) as staging:
             shutil.copytree(work, staging, dirs_exist_ok=True)

@@ -77,3 +77,21 @@ def test_a_folder_without_reports_is_refused(tmp_path):
         read_hls_report(tmp_path)
     with pytest.raises(SedgenError, match="is not a folder"):
         read_hls_report(tmp_path / "absent")
+
+
+def test_bambus_estimates_are_summed_over_the_stages(tmp_path):
+    def function(name, area, dsps, flip_flops):
+        return (
+            f"  Module binding information for function {name}:\n    Number of modules instantiated: 9\n"
+            f"    Total estimated area: {area}\n    Estimated number of DSPs: {dsps}\n\n"
+            f"  Total number of flip-flops in function {name}: {flip_flops}\n"
+        )
+
+    stages = (
+        function("_Z2s0R1a", 1, 1, 1) + function("_Z2s0R1a", 100, 2, 30) + function("_Z2s1R1a", 20.4, 1, 4)
+    )
+    (tmp_path / "bambu.log").write_text(stages + function("_Z9myprojectR1a", 6000, 0, 0))
+    assert values(tmp_path) == {"lut": 120, "dsp": 3, "ff": 34}
+    (tmp_path / "bambu.log").write_text(stages)
+    with pytest.raises(SedgenError, match=r"bambu\.log is cut off"):
+        read_hls_report(tmp_path)

@@ -44,5 +44,9 @@ def test_the_bench_passes_with_stalls_and_notices_one_wrong_value(ghdl, tmp_path
 @pytest.mark.slow
 def test_the_bench_passes_on_scene(ghdl, tmp_path):
     build(shared("cases/scene/model.keras"), tmp_path / "design", Request("xc7z020", reuse=36), vhdl=True)
+    # One of its two inputs is enough, at a minute each.
+    for path in (tmp_path / "design/vhdl").glob("*.txt"):
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text("".join(lines[: len(lines) // 2]))
     run = run_bench(tmp_path / "design", "*.stalls")
     assert "pass 1 of 1" in run.stdout, run.stdout[-2000:]
