@@ -7,8 +7,6 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from amaranth.back import verilog
-
 from ...model.detection.listener import Detector, load_detector
 from ...model.errors import SedgenError
 from ...model.frontend.meter import DEFAULT_SENSITIVITY
@@ -22,6 +20,7 @@ from ...rtl.frontend.filters import Chain
 from ...rtl.frontend.microphone import CLOCK_HZ
 from ...rtl.frontend.node import MODULE, Node
 from ...rtl.frontend.parts import UNINITIALISED
+from ...rtl.verilog import to_verilog
 from ..planner import Plan
 from ..synthesis.flow import Report, run_flow
 from ..synthesis.synthesise import FORMAT as SYNTH_FORMAT
@@ -73,7 +72,7 @@ def build_node(
 def _verilog(node: Node) -> str:
     # Amaranth zeroes a memory word by word, and Yosys would take minutes to read that for these large ones.
     zeroing = rf" *initial begin\n(?: *{UNINITIALISED}\[.*\n)+ *end\n"
-    return re.sub(zeroing, "", verilog.convert(node, name=MODULE, emit_src=False))
+    return re.sub(zeroing, "", to_verilog(node, MODULE))
 
 
 def one_lane(network: Plan) -> Chain:

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ...model.frontend import filters as twin
 from ..devices import Family
-from .parts import Mac, clip, count, rom, shape_for
+from .parts import Mac, clip, count, emit_state, rom, shape_for
 
 PCM = signed(twin.PCM_BITS)
 GAIN_BITS = 5
@@ -87,10 +87,7 @@ class DotProduct(wiring.Component):
                         m.next = "settle"
             with m.State("settle"):
                 m.next = "emit"
-            with m.State("emit"):
-                m.d.comb += o.valid.eq(1)
-                with m.If(o.ready):
-                    m.next = "load"
+            emit_state(m, o, then="load")
         return m
 
 
@@ -149,10 +146,7 @@ class Logarithm(wiring.Component):
                     m.next = "look up"
             with m.State("look up"):
                 m.next = "emit"
-            with m.State("emit"):
-                m.d.comb += o.valid.eq(1)
-                with m.If(o.ready):
-                    m.next = "idle"
+            emit_state(m, o, then="idle")
 
         with m.If(i.ready):
             m.d.sync += total.eq(total.init)

@@ -1,7 +1,7 @@
 """The memories, the multiplier and the small pieces of arithmetic that the blocks share."""
 
 from amaranth import C, ClockSignal, Instance, Module, Mux, Shape, Signal, Value, signed
-from amaranth.lib import wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
@@ -41,6 +41,14 @@ def count(m: Module, counter: Signal, length: int) -> Value:
     wraps_by_itself = length == 1 << len(counter)
     m.d.sync += counter.eq(counter + 1 if wraps_by_itself else Mux(last, 0, counter + 1))
     return last
+
+
+def emit_state(m: Module, o: stream.Interface, then: str) -> None:
+    """The state "emit" of a block's FSM, which offers a beat until it is taken."""
+    with m.State("emit"):
+        m.d.comb += o.valid.eq(1)
+        with m.If(o.ready):
+            m.next = then
 
 
 class SinglePortRam(wiring.Component):

@@ -8,7 +8,7 @@ from ...model.frontend import spectrum as twin
 from ..counter import at_least
 from ..devices import Family
 from .filters import PCM, scaled
-from .parts import Mac, SinglePortRam, rom
+from .parts import Mac, SinglePortRam, emit_state, rom
 
 
 class Taper(wiring.Component):
@@ -180,8 +180,5 @@ class Power(wiring.Component):
                         m.next = following
             with m.State("settle"):
                 m.next = "emit"
-            with m.State("emit"):
-                m.d.comb += o.valid.eq(1)
-                with m.If(o.ready):
-                    m.next = "load"
+            emit_state(m, o, then="load")
         return m
