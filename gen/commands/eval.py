@@ -11,6 +11,7 @@ def configure(parser: ArgumentParser) -> None:
     add("detector", metavar="DETECTOR", help="a detector's folder, or scream or scream-thesis")
     add_data(parser)
     add("--fold", metavar="FOLD", nargs="+", action="extend", default=[], help="score only these folds")
+    add("--ignore", metavar="LABEL", nargs="+", default=[], help="leave out recordings with these labels")
     add(
         "-o",
         "--report",
@@ -51,6 +52,7 @@ def run(args: Namespace) -> None:
             args.detector,
             args.data,
             folds=args.fold,
+            ignore=args.ignore,
             report=args.report,
             segment_seconds=args.segment,
             collar=args.collar,

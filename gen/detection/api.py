@@ -8,7 +8,7 @@ from ...model.audio.files import files_under, is_audio, open_audio, stream_audio
 from ...model.detection import evaluation
 from ...model.detection.dataset import listed, read_data
 from ...model.detection.evaluation import ClassEvaluation, EventEvaluation
-from ...model.detection.events import Event
+from ...model.detection.events import Event, label_key
 from ...model.detection.listener import load_detector
 from ...model.errors import SedgenError
 from ...model.outputs import new_file
@@ -57,6 +57,7 @@ def evaluate(
     data: Iterable[str | Path],
     *,
     folds: Iterable[str | int] = (),
+    ignore: Iterable[str] = (),
     report: str | Path | None = None,
     segment_seconds: float = 1.0,
     collar: float = 0.2,
@@ -68,7 +69,9 @@ def evaluate(
     """Score a detector on labelled recordings, and write the HTML page `report` if one is named."""
     data = list(data)
     loaded = load_detector(detector, integer_front_end=integer_front_end)
-    recordings = read_data(data, folds)
+    ignored = set(map(label_key, ignore))
+    if not (recordings := [r for r in read_data(data, folds) if not r.tags & ignored]):
+        raise SedgenError("every recording has one of the labels to ignore")
     responses = list(find_recordings(rooms).values())
 
     def scored() -> EventEvaluation | ClassEvaluation:

@@ -74,6 +74,7 @@ def test_clip_labels_are_scored_by_clip(folder):
     (folder / "truth.csv").write_text("file,label\n=cry <b>$.wav,scream\nquiet.flac,wind\n")
     result = evaluate("scream", ["truth.csv"])
     assert (result.segments, result.clips.overall, result.rocs["scream"].auc) == (None, Counts(1, 1, 1), 1)
+    assert evaluate("scream", ["truth.csv"], ignore=["Wind"]).recordings == 1
 
 
 def test_times_in_another_unit_are_refused(folder, capsys):
