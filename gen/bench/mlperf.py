@@ -1,4 +1,4 @@
-"""Two MLPerf Tiny models, which other people trained, on the ECP5."""
+"""Two MLPerf Tiny models, which other people trained."""
 
 from collections.abc import Iterator
 
@@ -8,8 +8,14 @@ from .figure import SHARED, Figure
 from .hardware import design_figures
 
 MODELS: list[tuple[str, str, str | None, Request, dict[str, float]]] = [
-    ("keywords", "mlperf_kws_dscnn/kws_ref_model.tflite", None, Request("ecp5-25k"), {"ms": 2}),
-    ("RN07", "mlperf_rn07_qkeras/model_best.h5", "ufixed<8,0>", Request("ecp5-25k", cycles=500_000), {}),
+    (
+        "keywords",
+        "mlperf_kws_dscnn/kws_ref_model.tflite",
+        None,
+        Request("ecp5-25k", cycles=100_000),
+        {"ms": 2},
+    ),
+    ("RN07", "mlperf_rn07_qkeras/model_best.h5", "ufixed<8,0>", Request("xc7a35t", cycles=500_000), {}),
 ]
 
 
