@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add("--device", metavar="NAME", help="the device for both routes (default: xc7z020, or one like --part)")
     add("--part", help="the HLS tool's name for the FPGA (default: the device's)")
-    add("--clock", metavar="MHZ", type=float, help="the target clock (default: the device's)")
+    add("--clock", metavar="MHZ", type=float, help="the target clock (default: the device's; Bambu 100)")
     add(
         "--check",
         metavar="INPUT.npy",

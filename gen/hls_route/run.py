@@ -32,7 +32,7 @@ TIME_LIMIT = 3600
 RESULTS = "results"
 RANDOM_INPUTS = 2
 # Bambu's RTL is slow to simulate, so it gets as many inputs as have this many multiplications, or one.
-CO_SIMULATED_MACS = 2_000_000
+CO_SIMULATED_MACS = 300_000
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from ...rtl.devices import DEVICES, Device, device_named
 
 DEFAULT_DEVICE = "xc7z020"
 
+# Bambu pipelines no loop here, so a faster clock only adds cycles.
+_BAMBU_MHZ = 100
 # Bambu has timing for few parts; these are its nearest.
 _BAMBU_PARTS = {
     "xc7z020": "xc7z020-1clg484-VVD",
@@ -28,7 +30,9 @@ def choose_target(
     parts = _BAMBU_PARTS if backend == "bambu" else parts
     if chip.name not in parts:
         raise SedgenError(f"{backend} cannot target the {chip.name}; choose --device {', '.join(parts)}")
-    return Target(backend, part or parts[chip.name], chip.clock_mhz if clock_mhz is None else clock_mhz), chip
+    if clock_mhz is None:
+        clock_mhz = _BAMBU_MHZ if backend == "bambu" else chip.clock_mhz
+    return Target(backend, part or parts[chip.name], clock_mhz), chip
 
 
 def _device_like(part: str) -> str:

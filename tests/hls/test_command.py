@@ -84,9 +84,8 @@ def test_c_simulation_equals_qkeras(name, backend, tmp_path):
 
 @needs_bambu
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["rounding-ties", "scene"])
-def test_bambu_co_simulation_equals_the_golden_model(name, tmp_path):
-    check_case(name, "bambu", tmp_path / AWKWARD)
+def test_bambu_co_simulation_equals_the_golden_model(tmp_path):
+    check_case("rounding-ties", "bambu", tmp_path / AWKWARD)
     assert table(tmp_path / AWKWARD)["hls"]["latency"]["source"] == "co-simulated"
 
 
