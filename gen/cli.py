@@ -1,6 +1,7 @@
 """The `sedgen` command. Only the chosen command's module is imported, so that it starts quickly."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -45,6 +46,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     args = _parser(argv[0] if argv else None).parse_args(argv)
+    # Amaranth makes millions of small objects, and the default threshold spends a third of its time on them.
+    gc.set_threshold(100_000)
     # Unwind on a kill as on Ctrl-C, so that scratch folders and child processes go too.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

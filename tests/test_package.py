@@ -48,5 +48,6 @@ def test_folders_import_only_those_below_them(folder):
         imports = (
             node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)
         )
-        reached = {node.module.split(".")[0] for node in imports if node.level == depth}
+        names = (node.module or node.names[0].name for node in imports if node.level == depth)
+        reached = {name.split(".")[0] for name in names}
         assert reached <= MAY_IMPORT[folder] | {folder}, path

@@ -14,7 +14,7 @@ def _line(figure: Figure) -> tuple[str, bool]:
     missed = figure.at_most is not None and figure.value > figure.at_most
     missed |= figure.at_least is not None and figure.value < figure.at_least
     bounds = ("at most", figure.at_most), ("at least", figure.at_least)
-    target = ", ".join(f"{words} {bound:,g}" for words, bound in bounds if bound is not None)
+    target = ", ".join(f"{words} {bound:,.10g}" for words, bound in bounds if bound is not None)
     value = f"{figure.value:,.0f}" if figure.value >= 1000 else f"{figure.value:.3g}"
     text = f"{figure.name:<58} {value:>10} {figure.unit:<7} {figure.how:<12} {target}"
     return text.rstrip() + "  MISSED" * missed, missed

@@ -52,7 +52,7 @@ def design_figures(
         )
     elif path := report.critical_path:
         yield Figure(
-            f"{name}: deepest path ({path['summary']})", path["levels"].get("LUT", 0), "LUTs", "synthesised"
+            f"{name}: deepest path ({path['summary']})", sum(path["levels"].values()), "cells", "synthesised"
         )
 
 

@@ -1,4 +1,4 @@
-"""Two MLPerf Tiny models, which other people trained."""
+"""Two MLPerf Tiny models, which other people trained, on the ECP5."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ MODELS: list[tuple[str, str, str | None, Request, dict[str, float]]] = [
         Request("ecp5-25k", cycles=100_000),
         {"ms": 2},
     ),
-    ("RN07", "mlperf_rn07_qkeras/model_best.h5", "ufixed<8,0>", Request("xc7a35t", cycles=500_000), {}),
+    ("RN07", "mlperf_rn07_qkeras/model_best.h5", "ufixed<8,0>", Request("ecp5-25k", cycles=500_000), {}),
 ]
 
 
