@@ -1,6 +1,7 @@
 """Print every benchmark figure beside its target. Name topics to run only those."""
 
 import argparse
+import subprocess
 import sys
 from importlib import import_module
 
@@ -17,7 +18,20 @@ def _line(figure: Figure) -> tuple[str, bool]:
     target = ", ".join(f"{words} {bound:,.10g}" for words, bound in bounds if bound is not None)
     value = f"{figure.value:,.0f}" if figure.value >= 1000 else f"{figure.value:.3g}"
     text = f"{figure.name:<58} {value:>10} {figure.unit:<7} {figure.how:<12} {target}"
-    return text.rstrip() + "  MISSED" * missed, missed
+    return text.rstrip() + ("  MISSED" if missed else ""), bool(missed)
+
+
+def _run(topic: str) -> int:
+    print(f"\n{topic}", flush=True)
+    misses = 0
+    try:
+        for figure in import_module(f".{topic}", __package__).measure():
+            line, missed = _line(figure)
+            misses += missed
+            print(f"  {line}", flush=True)
+    except FileNotFoundError as error:
+        print(f"  skipped: {error.filename or error} is absent")
+    return int(misses > 0)
 
 
 def main() -> int:
@@ -26,17 +40,10 @@ def main() -> int:
     topics = parser.parse_args().topics or TOPICS
     if unknown := set(topics) - set(TOPICS):
         parser.error(f"unknown topic {unknown.pop()}; choose from {', '.join(TOPICS)}")
-    misses = 0
-    for topic in topics:
-        print(f"\n{topic}", flush=True)
-        try:
-            for figure in import_module(f".{topic}", __package__).measure():
-                line, missed = _line(figure)
-                misses += missed
-                print(f"  {line}", flush=True)
-        except FileNotFoundError as error:
-            print(f"  skipped: {error.filename or error} is absent")
-    return int(misses > 0)
+    if len(topics) == 1:
+        return _run(topics[0])
+    # A process each, so that no topic inherits another's caches or peak memory.
+    return int(max(subprocess.call([sys.executable, "-m", str(__package__), topic]) != 0 for topic in topics))
 
 
 if __name__ == "__main__":
