@@ -22,6 +22,8 @@ FREE = Prices(0, 8)
 PRECISION = 1.01
 # A design that is further than this over the limit on logic is not worth a second look.
 NEAR = 1.3
+# The rough latency may be this much too high, so the search starts above its target.
+ROUGHNESS = 1.03
 
 _space = lru_cache(maxsize=8)(Space)
 
@@ -71,8 +73,10 @@ class _Planner:
     def _realise(self, choice: Choice) -> Plan:
         arguments = self.graph, self.request, self.space.stages, [option.folding for option in choice]
         result = assemble(*arguments, self.prices)
-        near = rough_lut(choice, self.request.limits) < NEAR * self.request.limits.lut
-        return result if result.fits or not near else assemble(*arguments, FREE)
+        limits = self.request.limits
+        if result.fits or rough_lut(choice, limits) >= NEAR * limits.lut:
+            return result
+        return assemble(*arguments, FREE)
 
     def by_reuse(self, reuse: int) -> Plan:
         choices = (self.space.by_reuse(reuse, prices) for prices in self.scarcities)
@@ -86,7 +90,7 @@ class _Planner:
 
     def _meeting(self, cycles: float, prices: Prices) -> Plan | None:
         """The cheapest design at these prices whose exact latency is at most `cycles`, fit or not."""
-        aim = cycles * 1.03
+        aim = cycles * ROUGHNESS
         while choice := self.space.cheapest(aim, prices):
             result = self.realise(choice)
             if result.cycles <= cycles:
@@ -99,7 +103,9 @@ class _Planner:
         """The smallest design that fits and is fast enough."""
         limits, found = self.request.limits, []
         for prices in self.scarcities:
-            choice = self.space.cheapest(cycles * 1.03, prices) or self.space.extreme(prices, fastest=True)
+            choice = self.space.cheapest(cycles * ROUGHNESS, prices) or self.space.extreme(
+                prices, fastest=True
+            )
             if rough_lut(choice, limits) > NEAR * limits.lut:
                 continue
             if (result := self._meeting(cycles, prices)) and result.fits:

@@ -13,7 +13,7 @@ import numpy as np
 from ..model.errors import LayerError, SedgenError
 from ..model.graph import Graph
 from ..model.ops import Add, Conv, Lookup, Pool, Requantize, Reshape, Rounding, Slide
-from ..model.tensor import Ints, Tensor
+from ..model.tensor import Ints, Tensor, divisors
 from .dataflow import Dataflow, Integer, Stage, Stream
 
 # Where the number of lanes is free, beats stay this narrow.
@@ -33,12 +33,7 @@ def lower(graph: Graph, reuse: int) -> Dataflow:
 
 def valid_reuse_factors(inputs: int, outputs: int) -> list[int]:
     """Those that hls4ml takes for `inputs` values a window and `outputs` filters."""
-    return sorted({*_divisors(inputs), *(inputs * n for n in _divisors(outputs))})
-
-
-def _divisors(n: int) -> list[int]:
-    small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
-    return sorted({*small, *(n // d for d in small)})
+    return sorted({*divisors(inputs), *(inputs * n for n in divisors(outputs))})
 
 
 def _type_of(tensor: Tensor) -> Integer:
@@ -46,7 +41,7 @@ def _type_of(tensor: Tensor) -> Integer:
 
 
 def _narrow_lanes(tensor: Tensor) -> int:
-    return max(n for n in _divisors(tensor.channels) if n * _type_of(tensor).bits <= WIDEST_FREE_BEAT)
+    return max(n for n in divisors(tensor.channels) if n * _type_of(tensor).bits <= WIDEST_FREE_BEAT)
 
 
 def _counting(beats: int) -> Ints:
@@ -232,7 +227,7 @@ class _Lowering:
             "filt_width": columns.size,
         }
         if depthwise:
-            kind, valid, weights = "DepthwiseConv2D", _divisors(window), weights.swapaxes(2, 3)
+            kind, valid, weights = "DepthwiseConv2D", divisors(window), weights.swapaxes(2, 3)
         else:
             kind, valid = "Conv2D", valid_reuse_factors(window, op.filters)
         return self.emit(

@@ -20,6 +20,11 @@ def bits_for(low: int, high: int) -> int:
     return 1 + max((~low).bit_length(), max(high, 0).bit_length())
 
 
+def divisors(n: int) -> list[int]:
+    small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
+    return sorted({*small, *(n // d for d in small)})
+
+
 @dataclass(frozen=True)
 class Tensor:
     """Integer codes from `low` to `high`, whose real values are (code - zero_point) * scale.

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ...hls.target import BACKENDS
-from .options import add_model, add_output_folder, positive_number
+from .options import add_model, add_output_folder, add_time_limit, positive_number
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,13 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     add("--no-tool", action="store_true", help="do not run the HLS tool, even if it is on PATH")
     add("--synth-rtl", action="store_true", help="count the RTL's resources with Yosys, not predict them")
-    add(
-        "--time-limit",
-        metavar="SECONDS",
-        type=positive_number,
-        default=3600,
-        help="for each tool (default: 3600)",
-    )
+    add_time_limit(parser)
 
 
 def run(args: Namespace) -> None:

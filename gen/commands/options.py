@@ -46,5 +46,15 @@ def add_device(parser: ArgumentParser) -> None:
     )
 
 
+def add_time_limit(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--time-limit",
+        metavar="SECONDS",
+        type=positive_number,
+        default=3600,
+        help="for each tool (default: 3600)",
+    )
+
+
 def add_output_folder(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="the folder to write")

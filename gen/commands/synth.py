@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .options import positive_number
+from .options import add_time_limit
 
 _STAGES = {"yosys": "synthesised", "pack": "packed", "route": "routed"}
 
@@ -16,13 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="also simulate the iCE40 netlist against the golden model"
     )
-    parser.add_argument(
-        "--time-limit",
-        metavar="SECONDS",
-        type=positive_number,
-        default=3600,
-        help="for each tool (default: 3600)",
-    )
+    add_time_limit(parser)
 
 
 def run(args: Namespace) -> None:

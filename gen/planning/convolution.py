@@ -9,13 +9,13 @@ import numpy as np
 
 from ...model.graph import Graph
 from ...model.ops import Conv, Requantize, Rounding, Slide
-from ...model.tensor import Ints
+from ...model.tensor import Ints, divisors
 from ...rtl.block import Block, Format
 from ...rtl.convert import Slice, Split, converters
 from ...rtl.multipliers import Array, Multipliers
 from ...rtl.rescale import Rescale
 from ...rtl.window import Walk, Window
-from .stages import Folding, Sketch, Stage, Target, divisors, last_format, pixels
+from .stages import Folding, Sketch, Stage, Target, last_format, pixels
 
 # Wider stages than this fit no device, and would only slow the search.
 MOST_MULTIPLIERS = 1 << 16

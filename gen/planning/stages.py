@@ -9,7 +9,7 @@ import numpy as np
 
 from ...model.graph import Graph
 from ...model.ops import Add, Lookup, Pool, Requantize, Slide
-from ...model.tensor import Ints, Tensor
+from ...model.tensor import Ints, Tensor, divisors
 from ...rtl.block import Block, Format
 from ...rtl.convert import converters
 from ...rtl.devices import Family
@@ -57,11 +57,6 @@ class Sketch:
     def of(cls, blocks: list[Block]) -> "Sketch":
         stores = tuple(store for block in blocks for store in block.stores)
         return cls(sum(block.logic.lut for block in blocks) + sum(store.cost.lut for store in stores), stores)
-
-
-def divisors(n: int) -> list[int]:
-    small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
-    return sorted({*small, *(n // d for d in small)})
 
 
 class Stage(ABC):
