@@ -4,6 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from ...rtl.devices import DEFAULT_DEVICE, DEVICES
+from ..limits import TIME_LIMIT
 
 
 def whole_number(text: str) -> int:
@@ -51,8 +52,8 @@ def add_time_limit(parser: ArgumentParser) -> None:
         "--time-limit",
         metavar="SECONDS",
         type=positive_number,
-        default=3600,
-        help="for each tool (default: 3600)",
+        default=TIME_LIMIT,
+        help="for each tool (default: %(default)s)",
     )
 
 

@@ -23,12 +23,12 @@ from ...model.graph import Graph
 from ...model.outputs import add_to_folder, new_folder
 from ...model.tensor import Ints, Reals
 from ...sim.verilator import toolchain
+from ..limits import TIME_LIMIT
 from .comparison import Comparison, compare, write_comparison
 from .record import RECORD, Record, write_record
 from .rtl_figures import rtl_figures
 from .settings import choose_target, fitting_reuse
 
-TIME_LIMIT = 3600
 RESULTS = "results"
 RANDOM_INPUTS = 2
 # Bambu's RTL is slow to simulate, so it gets as many inputs as have this many multiplications, or one.

@@ -15,7 +15,7 @@ from ...rtl.multipliers import Multipliers
 from ...rtl.window import Window
 from .allocation import allocate, dsp_offers, ram_offers
 from .convolution import ConvStage
-from .request import LayerPlan, Plan, Request
+from .request import LayerPlan, Plan, Request, packet_size
 from .schedule import schedule
 from .stages import (
     AddStage,
@@ -44,7 +44,9 @@ class Prices:
 def stages_of(graph: Graph, target: Target) -> list[Stage]:
     first = next((n for n, node in enumerate(graph.nodes) if not isinstance(node.op, Reshape)), 0)
     channels = graph.tensors[first].channels
-    stages: list[Stage] = [InputStage(graph, target, math.gcd(channels, _row_size(graph, 0, target)))]
+    stages: list[Stage] = [
+        InputStage(graph, target, math.gcd(channels, packet_size(graph.input, target.endless)))
+    ]
     made = {0}
     for n, node in enumerate(graph.nodes):
         if n + 1 in made:
@@ -64,11 +66,6 @@ def stages_of(graph: Graph, target: Target) -> list[Stage]:
                 stages.append(WireStage(graph, n, target))
         made.add(stages[-1].output)
     return stages
-
-
-def _row_size(graph: Graph, tensor: int, target: Target) -> int:
-    """How many values a beat's lanes must divide."""
-    return graph.tensors[tensor].size // (graph.tensors[tensor].shape[0] if target.endless else 1)
 
 
 def assemble(
@@ -102,7 +99,7 @@ def assemble(
         inputs = [streams[tensor] for tensor in stage.inputs] or [0]
         if len(inputs) > 1:
             lanes = math.lcm(*(formats[index].lanes for index in inputs))
-            size = _row_size(graph, stage.output, stage.target)
+            size = packet_size(stage.y, request.endless)
             inputs = [chain(n, converters(formats[index], lanes, size, family), index) for index in inputs]
         streams[stage.output] = chain(
             n, stage.blocks(formats[inputs[0]], folding, dsps[n], interval), *inputs

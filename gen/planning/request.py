@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ...model.errors import SedgenError
 from ...model.graph import Graph
+from ...model.tensor import Tensor
 from ...rtl.block import Format
 from ...rtl.core import AxisCore, Cell, Circuit
 from ...rtl.devices import DEFAULT_DEVICE, Device, Resources, device_named
@@ -124,6 +125,10 @@ class Plan:
         cells = (
             [replace(cell, block=cell.block.portable()) for cell in self.cells] if portable else self.cells
         )
-        output = self.graph.output
-        packet = output.size // (output.shape[0] if self.request.endless else 1) // self.output.lanes
+        packet = packet_size(self.graph.output, self.request.endless) // self.output.lanes
         return AxisCore(self.input, cells, packet, sorted(set(self.streams.values())))
+
+
+def packet_size(tensor: Tensor, endless: bool) -> int:
+    """The values of a clip, or of one row in an endless design. A beat's lanes must divide it."""
+    return tensor.size // (tensor.shape[0] if endless else 1)

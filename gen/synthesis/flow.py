@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...rtl.devices import Device
+from ..limits import TIME_LIMIT
 from . import xilinx
-from .tools import TIME_LIMIT, ToolError, run_tool, tool_version
+from .tools import ToolError, run_tool, tool_version
 
 Stage = Literal["synthesised", "packed", "routed"]
 NETLIST = "netlist.json"

@@ -12,8 +12,9 @@ from ...model.errors import SedgenError
 from ...model.outputs import add_to_folder
 from ...sim.core import check_netlist
 from ...sim.design import Design, read_design
+from ..limits import TIME_LIMIT
 from .flow import Report, Stage, run_flow, synthesis_command
-from .tools import TIME_LIMIT, ToolError, run_tool
+from .tools import ToolError, run_tool
 from .wrapper import TOP, pin_wrapper, wrapper_registers
 
 FORMAT = 1
