@@ -41,12 +41,19 @@ def run(args: Namespace) -> None:
         trained = train(args.recipe, args.data, args.output, show)
     if trained.resumed_at:
         print(f"Resumed from step {trained.resumed_at:,} of an earlier run.")
+    folds = len(next(iter(trained.by_fold.values())))
+    held_out = f"of them, in {folds} folds" if folds > 1 else "others"
     print(
         f"Trained on {trained.training_recordings:,} recordings, and validated on "
-        f"{trained.validation_recordings:,} others. It takes {trained.macs_a_second:,} MACs a second."
+        f"{trained.validation_recordings:,} {held_out}. It takes {trained.macs_a_second:,} MACs a second."
     )
+
+    def score(name: str, form: str) -> str:
+        each = ", ".join(format(value, form) for value in trained.by_fold[name])
+        return format(trained.validation[name], form) + (f" (by fold: {each})" if folds > 1 else "")
+
     if trained.settings.task == "classes":
-        print(f"Validation accuracy: {trained.validation['accuracy']:.1%}")
+        print(f"Validation accuracy: {score('accuracy', '.1%')}")
     else:
         rows = [
             (
@@ -54,7 +61,7 @@ def run(args: Namespace) -> None:
                 f"{label.on:.3f}",
                 f"{label.off:.3f}",
                 label.smoothing,
-                f"{trained.validation[label.name]:.3f}",
+                score(label.name, ".3f"),
             )
             for label in trained.settings.labels
         ]

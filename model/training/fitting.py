@@ -1,6 +1,7 @@
 """Gradient descent that can be interrupted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from .network import Model
 from .recipe import Recipe
 
 _STEPS_BETWEEN_CHECKPOINTS = 50
+_TEMPERATURE = 1.5  # softens the teachers' answers, so that their doubts about unlikely sounds count too
 
 
 class Muon(keras.optimizers.AdamW):
@@ -44,10 +46,12 @@ def fit(
     learning_rate: float,
     checkpoint: Path,
     report: Callable[[int, float], None],
+    teachers: Sequence[Model] = (),
 ) -> int:
     """Train in place, from the checkpoint if there is one, and return the step at which this began.
 
-    `report` gets the number of steps done and the recent loss.
+    `report` gets the number of steps done and the recent loss. With `teachers`, the model learns their mean
+    logits in place of the labels.
     """
     warm_up = steps // 20
     schedule = keras.optimizers.schedules.CosineDecay(
@@ -63,9 +67,12 @@ def fit(
                 variable.assign(saved[name])
 
     def descend(features: Any, targets: Any, somewhere: Any) -> Any:
+        answers = [teacher(features[..., None], training=False) for teacher in teachers]
         with tf.GradientTape() as tape:
             logits = model(features[..., None], training=True)
-            if recipe.task == "events":
+            if answers:
+                loss = _distillation_loss(logits, tf.add_n(answers) / len(answers), recipe.task)
+            elif recipe.task == "events":
                 loss = _event_loss(logits, targets, somewhere, recipe.network.delay)
             else:
                 loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
@@ -75,8 +82,8 @@ def fit(
     compiled = tf.function(descend, autograph=False)
     first = int(optimizer.iterations.numpy())
     recent = 0.0
-    for step in range(first, steps):
-        loss = float(compiled(*batches(step)))
+    for step, batch in _one_ahead(batches, range(first, steps)):
+        loss = float(compiled(*batch))
         if not np.isfinite(loss):
             raise SedgenError(f"training diverged at step {step}; lower the recipe's learning_rate")
         recent += (loss - recent) / min(step - first + 1, 100)
@@ -86,6 +93,22 @@ def fit(
             partial.replace(checkpoint)
         report(step + 1, recent)
     return first
+
+
+def _one_ahead(batches: Callable[[int], Batch], steps: range) -> Iterator[tuple[int, Batch]]:
+    """Each batch is mixed while TensorFlow works on the one before."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(batches, steps.start)
+        for step in steps:
+            batch, coming = coming.result(), thread.submit(batches, step + 1)
+            yield step, batch
+
+
+def _distillation_loss(logits: Any, answers: Any, task: str) -> Any:
+    logits, answers = logits / _TEMPERATURE, answers / _TEMPERATURE
+    if task == "events":
+        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(tf.sigmoid(answers), logits))
+    return tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(answers), logits))
 
 
 def _event_loss(logits: Any, targets: Any, somewhere: Any, delay: int) -> Any:

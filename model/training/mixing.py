@@ -44,9 +44,9 @@ class Mixer:
         self._ripples = np.cos(orders * across) / orders**0.7
         self._centres_hz = recipe.front_end.band_edges_hz[1:-1]
 
-    def batch(self, step: int) -> Batch:
-        """The same step always gives the same batch, so that a resumed run equals an unbroken one."""
-        rng = np.random.default_rng([self._recipe.seed, 2, step])
+    def batch(self, step: int, series: int = 0) -> Batch:
+        """A step of a series always gives the same batch, so that a resumed run equals an unbroken one."""
+        rng = np.random.default_rng([self._recipe.seed, 2, series, step])
         make = self._mixture if self._recipe.task == "events" else self._block
         return self._stack([make(rng) for _ in range(self._recipe.training.batch)])
 

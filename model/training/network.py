@@ -22,7 +22,8 @@ class _Quantizers:
     activation: Any
 
 
-def float_network(recipe: Recipe, classes: int) -> Model:
+def float_network(recipe: Recipe, classes: int, seed: int) -> Model:
+    keras.utils.set_random_seed(seed)
     return _network(recipe, classes, None, None, [None] * (len(recipe.network.layers) + 1))
 
 

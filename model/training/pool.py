@@ -39,6 +39,7 @@ class Sound:
     `targets` is (frames, classes). `somewhere` marks the classes that are in it at unknown times.
     """
 
+    source: Recording
     power: Floats
     level: float
     targets: Floats
@@ -59,6 +60,10 @@ class Shelf:
     def __len__(self) -> int:
         return len(self.sounds)
 
+    def without(self, sources: set[Recording]) -> "Shelf":
+        kept = [at for at, sound in enumerate(self.sounds) if sound.source not in sources]
+        return Shelf([self.sounds[at] for at in kept], [self.weights[at] for at in kept])
+
     def draw(self, rng: Generator) -> Sound:
         return self.sounds[min(int(self._cumulative.searchsorted(rng.random())), len(self) - 1)]
 
@@ -71,6 +76,10 @@ class Pool:
     distractors: Shelf = field(default_factory=Shelf)
     backgrounds: Shelf = field(default_factory=Shelf)
     scenes: Shelf = field(default_factory=Shelf)
+
+    def without(self, sources: set[Recording]) -> "Pool":
+        others = self.distractors, self.backgrounds, self.scenes
+        return Pool([shelf.without(sources) for shelf in self.events], *(s.without(sources) for s in others))
 
 
 def build_pool(
@@ -187,7 +196,9 @@ class _Maker:
                 frames = targets[round(first) : max(round(end), round(first) + (end > first))]
                 np.maximum(frames, self.classes.target([event.label]), out=frames)
             level = max(float(power[heard].sum(axis=1).mean()), 1e-12)
-            yield Sound(power / level, level, targets, target * (whole and recording.events is None))
+            yield Sound(
+                recording, power / level, level, targets, target * (whole and recording.events is None)
+            )
 
     def _colour(self, samples: Floats) -> Floats:
         augmentation = self.recipe.augmentation

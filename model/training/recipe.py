@@ -29,6 +29,7 @@ class Data:
     similar: dict[str, tuple[str, ...]] = field(default_factory=dict)
     similar_target: Share = 1.0
     backgrounds: tuple[str, ...] = ("background",)
+    unlabelled: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     skip_licences: tuple[str, ...] = ()
     weights: dict[str, Annotated[float, Field(gt=0, le=1000)]] = field(default_factory=dict)
@@ -37,7 +38,12 @@ class Data:
     validation_folds: tuple[int | str, ...] = ("val", "valid", "validation")
     test_folds: tuple[int | str, ...] = ("test", "testing", "eval", "evaluation")
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    cross_validation: Annotated[int, Field(ge=0, le=20)] = 0
     group_pattern: re.Pattern[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.cross_validation == 1:
+            raise SedgenError("cross_validation needs 2 or more folds, or 0 for a single split")
 
 
 @dataclass(frozen=True)

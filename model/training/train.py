@@ -3,31 +3,27 @@
 import csv
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 import numpy as np
 import tomli_w
 from filelock import FileLock
 
-from ..audio.features import Floats
 from ..detection.dataset import Recording, read_data
 from ..detection.detector import SETTINGS_FILE, Label, Settings
-from ..detection.evaluation import ClassEvaluation, evaluate
-from ..detection.events import label_key
 from ..detection.listener import Detector
 from ..errors import SedgenError
 from ..outputs import cache_folder, new_folder
 from ..readers import read_model
-from ..streaming import Stream
 from .mixing import Mixer
 from .pool import Pool, build_pool
 from .recipe import FORMAT, Quantization, Recipe, find_recipe, read_recipe, recipe_table
-from .splits import Split, split_data
-from .thresholds import Trial, choose_label
+from .splits import Partition, split_data
+from .validation import Verdict, classify, judge_classes, judge_events, trials_by_class
 
 # Called with a stage's name, the work done, the work in all, and the recent loss where there is one.
 Progress = Callable[[str, int, int, float | None], None]
@@ -35,7 +31,10 @@ Progress = Callable[[str, int, int, float | None], None]
 
 @dataclass(frozen=True)
 class Trained:
-    """`validation` is the integer model's segment F1 for each class, or a classifier's accuracy."""
+    """`validation` is the integer model's segment F1 for each class, or a classifier's accuracy.
+
+    After a cross-validation it is over all folds together, and `by_fold` has each fold's.
+    """
 
     folder: Path
     settings: Settings
@@ -44,6 +43,7 @@ class Trained:
     macs_a_second: int
     validation: dict[str, float]
     resumed_at: int
+    by_fold: dict[str, tuple[float, ...]]
 
 
 def train(
@@ -51,186 +51,178 @@ def train(
 ) -> Trained:
     """Train by a recipe file or a shipped recipe's name. A run that was interrupted carries on."""
     plan = read_recipe(recipe)
-    split = split_data(read_data(data), plan.data, plan.seed)
+    partition = split_data(read_data(data), plan.data, plan.seed)
     with new_folder(Path(output), "detector", last=SETTINGS_FILE) as folder:
-        _import_keras().utils.set_random_seed(plan.seed)
-        run = _Run(plan, split, folder, progress)
-        held_out = run.pool("Reading validation audio", split.validation, augment=False)
-        run.use(split.training)
-        resumed_at = run.learn(
-            run.model, "Training in float", plan.training.steps, plan.training.learning_rate
-        )
-        # Before a refit, 8 bits are close enough to float to choose thresholds on as they are.
-        narrow = min(plan.quantization.weight_bits, plan.quantization.activation_bits) < 8
-        detector = run.export(tune=narrow or not plan.training.refit_steps)
-        if plan.task == "events":
-            settings, scores = _tune(detector, held_out, plan, progress)
-        else:
-            settings, scores = detector.settings, {"accuracy": _accuracy(detector, split)}
+        _import_keras()
+        run = _Run(plan, partition, folder, progress)
+        detector, verdict = run.validate()
         if plan.training.refit_steps:
-            run.use(split.training + split.validation + split.doubtful, "Reading all audio")
-            run.learn(
-                run.model,
-                "Refitting on all audio",
-                plan.training.refit_steps,
-                plan.training.learning_rate / 2,
-            )
-            detector = run.export(tune=True)
+            detector = run.refit()
+        settings = replace(detector.settings, labels=verdict.labels)
         settings.save(folder)
         table = {"format": FORMAT} | recipe_table(find_recipe(recipe))
         (folder / "recipe.toml").write_text(tomli_w.dumps(table), "utf-8")
-        _write_credits(folder / "credits.csv", split)
+        _write_credits(folder / "credits.csv", partition.labelled + run.unlabelled)
     graph = detector.graph
-    macs = sum(map(graph.macs, range(len(graph.nodes)))) / (
-        plan.network.frames * plan.front_end.frame_seconds
-    )
+    seconds = plan.network.frames * plan.front_end.frame_seconds
     return Trained(
-        Path(output), settings, len(split.training), len(split.validation), round(macs), scores, resumed_at
+        Path(output),
+        settings,
+        len({recording for split in partition.splits for recording in split.training}),
+        sum(len(split.validation) for split in partition.splits),
+        round(sum(map(graph.macs, range(len(graph.nodes)))) / seconds),
+        verdict.scores,
+        run.resumed_at,
+        verdict.by_fold,
     )
+
+
+@dataclass(frozen=True)
+class _Lessons:
+    """What a network learns from. `number` gives it examples that no other has had."""
+
+    mixer: Mixer
+    number: int
+    teachers: Sequence[Any] = ()
 
 
 class _Run:
-    """The stages of one training. Each has a checkpoint, named by a hash of all that led up to it."""
+    """The stages of one training. Each has a checkpoint, named by a hash of all that it depends on."""
 
-    def __init__(self, plan: Recipe, split: Split, folder: Path, progress: Progress) -> None:
+    def __init__(self, plan: Recipe, partition: Partition, folder: Path, progress: Progress) -> None:
+        self._plan, self._partition, self._folder, self._progress = plan, partition, folder, progress
+        self._classes, self._distils = partition.classes, len(partition.splits) > 1
+        self._networks: list[Any] = []
+        self.resumed_at = 0
+        self.unlabelled = partition.unlabelled if self._distils and plan.training.refit_steps else []
+        self._recordings = partition.labelled + self.unlabelled
+        if not self._distils and not plan.training.refit_steps:
+            self._recordings = partition.splits[0].training
+        self._held_out = [
+            self._read(f"Reading validation audio{self._fold(n)}", split.validation, augment=False)
+            for n, split in enumerate(partition.splits)
+        ]
+        self._pool = self._read("Reading training audio", self._recordings, augment=True)
+        # Widths are left out here, so that trying others does not repeat the training in float.
+        facts = replace(plan, quantization=Quantization()), list(map(_facts, self._recordings))
+        self._inputs = hashlib.sha256(repr(facts).encode())
+
+    def validate(self) -> tuple[Detector, Verdict]:
+        """Train and judge a network for each split. The last one is left in the folder."""
         from .network import float_network
 
-        self._plan, self._classes, self._folder, self._progress = plan, split.classes, folder, progress
-        self.model = float_network(plan, len(split.classes.names))
-        # Widths are left out here, so that trying others does not repeat the training in float.
-        self._history = hashlib.sha256(repr(replace(plan, quantization=Quantization())).encode())
-        self._steps = 0
-
-    def pool(self, stage: str, recordings: list[Recording], augment: bool) -> Pool:
-        done = count(1)
-        pool = build_pool(
-            recordings,
-            self._classes,
-            self._plan,
-            augment,
-            lambda: self._progress(stage, next(done), len(recordings), None),
-        )
-        if not pool.scenes and not any(pool.events):
-            raise SedgenError("every example of the classes is silent")
-        return pool
-
-    def use(self, recordings: list[Recording], stage: str = "Reading training audio") -> None:
-        self._mixer = Mixer(self.pool(stage, recordings, augment=True), self._plan)
-        for recording in recordings:
-            file = recording.path.stat()
-            facts = (
-                recording.path.resolve(),
-                file.st_size,
-                file.st_mtime_ns,
-                sorted(recording.tags),
-                recording.events,
+        plan, trials, votes = self._plan, [], []
+        # Before a refit, 8 bits are close enough to float to choose thresholds on as they are.
+        narrow = min(plan.quantization.weight_bits, plan.quantization.activation_bits) < 8
+        for n, split in enumerate(self._partition.splits):
+            pool = self._pool.without(set(self._recordings) - set(split.training))
+            lessons = _Lessons(Mixer(_audible(pool), plan), n)
+            network = float_network(plan, len(self._classes.names), plan.seed + n)
+            stage = f"Training in float{self._fold(n)}"
+            self.resumed_at += self._learn(
+                network, lessons, stage, plan.training.steps, plan.training.learning_rate
             )
-            self._history.update(repr(facts).encode())
-        self._history.update(self._mixer.batch(0).features.tobytes())
+            self._networks.append(network)
+            tuning = f"Training quantized{self._fold(n)}" if narrow or not plan.training.refit_steps else None
+            detector = self._export(network, lessons, tuning)
+            if plan.task == "events":
+                trials.append(trials_by_class(detector, self._held_out[n], plan))
+            else:
+                votes.append(classify(detector, split.validation, self._classes))
+        verdict = judge_events(trials, self._classes, plan) if trials else judge_classes(votes, self._classes)
+        return detector, verdict
 
-    def learn(self, model: object, stage: str, steps: int, learning_rate: float, salt: str = "") -> int:
+    def refit(self) -> Detector:
+        """Train on with all the audio. After a cross-validation, its networks are the teachers."""
+        from .network import float_network
+
+        plan, training = self._plan, self._plan.training
+        network = float_network(plan, len(self._classes.names), plan.seed)
+        network.set_weights(self._networks[-1].get_weights())
+        lessons = _Lessons(Mixer(self._pool, plan), len(self._networks), self._networks * self._distils)
+        stage = "Distilling the folds' networks" if self._distils else "Refitting on all audio"
+        self._learn(network, lessons, stage, training.refit_steps, training.learning_rate / 2)
+        return self._export(network, lessons, "Training quantized")
+
+    def _fold(self, n: int) -> str:
+        return f", fold {n + 1}/{len(self._partition.splits)}" if self._distils else ""
+
+    def _read(self, stage: str, recordings: list[Recording], augment: bool) -> Pool:
+        done = count(1)
+
+        def advance() -> None:
+            self._progress(stage, next(done), len(recordings), None)
+
+        return _audible(build_pool(recordings, self._classes, self._plan, augment, advance))
+
+    def _learn(
+        self, network: Any, lessons: _Lessons, stage: str, steps: int, rate: float, widths: str = ""
+    ) -> int:
         from .fitting import fit
 
-        history, before = self._history.copy(), self._steps
-        history.update(f"{stage} {salt}".encode())
-        if model is self.model:  # a quantized copy is a side branch
-            self._history, self._steps = history, before + steps
-        checkpoint = cache_folder("training") / f"{history.hexdigest()[:32]}.npz"
+        inputs = self._inputs.copy()
+        inputs.update(f"{stage} {widths}".encode())
+        weights = [array for model in (network, *lessons.teachers) for array in model.get_weights()]
+        for array in (lessons.mixer.batch(0).features, *weights):
+            inputs.update(array.tobytes())
+        checkpoint = cache_folder("training") / f"{inputs.hexdigest()[:32]}.npz"
         with FileLock(checkpoint.with_suffix(".lock")):
             return fit(
-                model,
-                lambda step: self._mixer.batch(before + step),
+                network,
+                lambda step: lessons.mixer.batch(step, series=2 * lessons.number + bool(widths)),
                 self._plan,
                 steps,
-                learning_rate,
+                rate,
                 checkpoint,
                 lambda done, loss: self._progress(stage, done, steps, loss),
+                lessons.teachers,
             )
 
-    def export(self, tune: bool) -> Detector:
-        """Quantize and save the network, and read it back as any other model is read."""
+    def _export(self, network: Any, lessons: _Lessons, tuning: str | None) -> Detector:
+        """Quantize and save a network, and read it back as any other model is. `tuning` names that stage."""
         from .network import quantized_network, with_fixed_frames
 
         plan, widths = self._plan, self._plan.quantization
-        examples = np.concatenate([self._mixer.batch(step).features for step in range(4)])
-        quantized = quantized_network(self.model, plan, len(self._classes.names), examples)
-        if tune and widths.steps:
-            self.learn(quantized, "Training quantized", widths.steps, widths.learning_rate, repr(widths))
+        examples = np.concatenate([lessons.mixer.batch(step).features for step in range(4)])
+        quantized = quantized_network(network, plan, len(self._classes.names), examples)
+        if tuning and widths.steps:
+            self._learn(quantized, lessons, tuning, widths.steps, widths.learning_rate, repr(widths))
         labels = tuple(map(Label, self._classes.names))
         trim_db = plan.data.trim_db if plan.task == "classes" else 0.0
         settings = Settings(labels, plan.front_end, plan.task, delay=plan.network.delay, trim_db=trim_db)
-        with_fixed_frames(self.model, plan.network.frames).save(self._folder / "float.keras")
+        with_fixed_frames(network, plan.network.frames).save(self._folder / "float.keras")
         with_fixed_frames(quantized, plan.network.frames).save(self._folder / settings.model)
         return Detector(settings, read_model(self._folder / settings.model, None))
 
 
-def _import_keras() -> ModuleType:
+def _audible(pool: Pool) -> Pool:
+    if not pool.scenes and not any(pool.events):
+        raise SedgenError("every example of the classes is silent")
+    return pool
+
+
+def _facts(recording: Recording) -> tuple[object, ...]:
+    file = recording.path.stat()
+    labels = sorted(recording.tags), recording.events
+    return recording.path.resolve(), file.st_size, file.st_mtime_ns, labels, recording.fold, recording.group
+
+
+def _import_keras() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN is over twice as fast on small convolutions, and is off by default on some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     try:
-        import keras
+        import keras  # noqa: F401
         import pyroomacoustics  # noqa: F401
         import qkeras  # noqa: F401
     except ImportError as error:
         raise SedgenError(f"training needs {error.name}: pip install 'sedgen[train]'") from None
-    module: ModuleType = keras
-    return module
 
 
-def _tune(
-    detector: Detector, pool: Pool, plan: Recipe, progress: Progress
-) -> tuple[Settings, dict[str, float]]:
-    graph, delay = detector.graph, plan.network.delay
-    outputs = []
-    for features, targets, somewhere in _validation_examples(pool, plan):
-        stream = Stream(graph)
-        logits = np.concatenate(
-            [stream.push(graph.encoding.quantize(features[..., None], graph.input)), stream.flush()]
-        )
-        outputs.append((logits.reshape(len(features), -1), targets, somewhere))
-    labels, scores = [], {}
-    for n, name in enumerate(detector.settings.names):
-        progress("Choosing thresholds", n, len(detector.scales), None)
-        weak = plan.data.clips == "weak"
-        trials = [
-            Trial(logits[:, n], np.maximum(targets[:, n], somewhere[n]), weak or bool(somewhere[n]))
-            for logits, targets, somewhere in outputs
-        ]
-        label, scores[name] = choose_label(
-            name, trials, detector.scales[n], detector.row_seconds, delay, plan.training.most_smoothing
-        )
-        labels.append(label)
-    return replace(detector.settings, labels=tuple(labels)), scores
-
-
-def _validation_examples(pool: Pool, plan: Recipe) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """Whole recordings as they are, and mixtures of the isolated events."""
-    silence = ((0, plan.network.delay), (0, 0))
-    for scene in pool.scenes.sounds:
-        features = plan.front_end.from_power(np.pad(scene.power * scene.level, silence))
-        yield features, np.pad(scene.targets, silence), scene.somewhere
-    if any(pool.events):
-        yield from zip(*Mixer(pool, plan).validation(), strict=True)
-
-
-def _accuracy(detector: Detector, split: Split) -> float:
-    names = [label_key(name) for name in split.classes.names]
-    recordings = [
-        replace(recording, tags=frozenset({names[target.argmax()]}))
-        for recording in split.validation
-        if (target := split.classes.target(recording.tags)).any()
-    ]
-    result = evaluate(detector, recordings)
-    assert isinstance(result, ClassEvaluation)
-    return result.accuracy
-
-
-def _write_credits(path: Path, split: Split) -> None:
+def _write_credits(path: Path, recordings: list[Recording]) -> None:
     """Whose recordings made the detector, as far as the data says. Attribution licences ask for this."""
-    credited = [r for r in [*split.training, *split.validation, *split.doubtful] if r.author or r.licence]
-    if rows := sorted({(r.author, r.licence, r.group) for r in credited}):
+    if rows := sorted({(r.author, r.licence, r.group) for r in recordings if r.author or r.licence}):
         with path.open("w", encoding="utf-8", newline="") as file:
             # The apostrophe keeps a spreadsheet from running a name as a formula.
             text = [[f"'{cell}" if cell.startswith(tuple("=+-@")) else cell for cell in row] for row in rows]

@@ -14,7 +14,7 @@ from sedgen.model.training.mixing import Mixer
 from sedgen.model.training.pool import build_pool
 from sedgen.model.training.recipe import RECIPES, Augmentation, Data, Layer, Network, Recipe, read_recipe
 from sedgen.model.training.splits import Classes, split_data
-from sedgen.model.training.thresholds import Trial, choose_label
+from sedgen.model.training.thresholds import Scorer, Trial
 
 NETWORK = Network((Layer(4, (3,)),), frames=100)
 TONE = np.pad(0.3 * np.sin(2 * np.pi * 3000 * np.arange(16000) / 16000), 12000).astype(np.float32)
@@ -91,30 +91,63 @@ def speakers(folds=lambda speaker: ""):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_split_by_chance_keeps_speakers_together(seed):
-    split = split_data(speakers(), Data(), seed)
+    (split,) = split_data(speakers(), Data(), seed).splits
     training, validation = ({r.group for r in part} for part in (split.training, split.validation))
     assert (len(training), len(validation), training & validation) == (8, 2, set())
 
 
 def test_a_speaker_in_the_test_fold_is_used_nowhere():
     stray = Recording(Path("stray.wav"), frozenset({"yes"}), None, "1", "4")
-    split = split_data(
+    (split,) = split_data(
         [*speakers(lambda n: str(n % 5 + 1)), stray], Data(validation_folds=(4,), test_folds=(5,)), 0
-    )
+    ).splits
     assert {r.group for r in split.training} == set("012567")
     assert {r.group for r in split.validation} == set("38")
 
 
-def test_one_source_cannot_be_split():
+def held_out(partition):
+    for split in partition.splits:
+        assert not {r.group for r in split.training} & {r.group for r in split.validation}
+        assert sorted(split.training + split.validation, key=str) == sorted(partition.labelled, key=str)
+    return ["".join(sorted({r.group for r in split.validation})) for split in partition.splits]
+
+
+def test_cross_validation_takes_the_datas_own_folds():
+    stray = Recording(Path("stray.wav"), frozenset({"yes"}), None, "3", "0")
+    recordings = [*speakers(lambda n: str(n % 5 + 1)), stray]
+    partition = split_data(recordings, Data(cross_validation=4, test_folds=(5,)), 0)
+    assert held_out(partition) == ["5", "16", "027", "38"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("fold", [lambda n: "", lambda n: "train" if n else "val"])
+def test_cross_validation_holds_each_speaker_out_once(seed, fold):
+    folds = held_out(split_data(speakers(fold), Data(cross_validation=4), seed))
+    assert (sorted("".join(folds)), sorted(map(len, folds))) == (list("0123456789"), [2, 2, 3, 3])
+
+
+def test_two_speakers_make_two_folds():
+    assert sorted(held_out(split_data(speakers()[:12], Data(cross_validation=4), 0))) == ["0", "1"]
+
+
+def test_unlabelled_recordings_are_no_class_and_in_no_split():
+    partition = split_data(speakers(), Data(cross_validation=2, unlabelled=("No",)), 0)
+    assert (partition.classes.names, len(partition.unlabelled)) == (("yes",), 30)
+    assert {r.tags for split in partition.splits for r in split.training} == {frozenset({"yes"})}
+
+
+@pytest.mark.parametrize("folds", [0, 4])
+def test_one_source_cannot_be_split(folds):
     with pytest.raises(SedgenError, match="at least two speakers"):
-        split_data(speakers()[:6], Data(), 0)
+        split_data(speakers()[:6], Data(cross_validation=folds), 0)
 
 
 def test_the_chosen_rule_has_the_f1_that_is_claimed():
     rng = np.random.default_rng(0)
     targets = np.repeat(rng.random((30, 10)) < 0.2, 25, axis=1)
     logits = (np.roll(targets, 3, axis=1) * 60 - 40 + rng.normal(0, 25, targets.shape)).astype(np.int64)
-    label, f1 = choose_label("a", list(map(Trial, logits, targets)), 1 / 16, 0.04, 3, 3)
+    scorer = Scorer(list(map(Trial, logits, targets)), 1 / 16, 0.04, 3)
+    label = scorer.best_label("a", 3)
     heard = np.zeros((30, 250), bool)
     for row, column in zip(heard, logits, strict=True):
         decider = Decider((label.rule(1 / 16),))
@@ -122,7 +155,11 @@ def test_the_chosen_rule_has_the_f1_that_is_claimed():
             row[max(0, run.first - 3) : max(0, run.end - 3)] = True
     heard, truth = (frames.reshape(-1, 25).any(axis=1) for frames in (heard, targets))
     assert label.smoothing > 0
-    assert 0.7 < f1 == pytest.approx(2 * (heard & truth).sum() / (heard.sum() + truth.sum()), abs=0.02)
+    assert (
+        0.7
+        < scorer.f1(label)
+        == pytest.approx(2 * (heard & truth).sum() / (heard.sum() + truth.sum()), abs=0.02)
+    )
 
 
 def test_shipped_recipes_keep_fold_5_for_testing():
@@ -137,6 +174,7 @@ def test_shipped_recipes_keep_fold_5_for_testing():
         ("[training]\nstep = 5", "training.step: no such setting"),
         ("[quantization]\nweight_bits = 40", "quantization.weight_bits: .* 12"),
         ("[network]\nlayers = [{ channels = 4, kernel = [3], pool = [2] }]", "no pooling in time"),
+        ("[data]\ncross_validation = 1", "2 or more folds"),
         ("[augmentation]\nsynthetic = { tuba = 1 }", "cannot synthesise tuba"),
     ],
 )

@@ -116,16 +116,50 @@ def test_learning_from_whole_recordings(data, tmp_path, source, more):
     assert result.segments.overall.f1 > 0.75
 
 
-def test_an_interrupted_classifier_resumes_to_the_same_weights(data, tmp_path):
-    def interrupt(stage, done, total, loss):
-        if loss is not None and done == 70:
+def test_each_fold_is_kept_from_its_network_and_the_last_learns_from_them(
+    data, tmp_path, monkeypatch, capsys
+):
+    from sedgen.model.training import fitting
+    from sedgen.model.training import train as training
+
+    heard, taught = [], []
+
+    class Listening(training.Mixer):
+        def __init__(self, pool, recipe):
+            super().__init__(pool, recipe)
+            sources = {sound.source.path for sound in pool.events[0].sounds + pool.distractors.sounds}
+            heard.append({path.relative_to(data / "clips").as_posix() for path in sources})
+
+    def fit(*arguments, fit=fitting.fit):
+        taught.append(len(arguments[-1]))
+        return fit(*arguments)
+
+    monkeypatch.setattr(training, "Mixer", Listening)
+    monkeypatch.setattr(fitting, "fit", fit)
+    text = (
+        EVENTS.replace("batch =", "refit_steps = 60\nbatch =") + 'cross_validation = 2\nunlabelled = ["horn"]'
+    )
+    arguments = ["--data", str(data / "clips"), "-o", str(tmp_path / "detector")]
+    assert main(["train", str(recipe(tmp_path, text)), *arguments]) == 0
+    birds, horns = ({f"{name}/{n}.wav" for n in range(12)} for name in ("bird", "horn"))
+    assert (len(heard[0]), heard[1], heard[2]) == (6, birds - heard[0], birds | horns)
+    assert taught == [0, 0, 2, 2]
+    assert "12 of them, in 2 folds" in capsys.readouterr().out
+    assert evaluate(tmp_path / "detector", [data / "test"]).segments.overall.f1 > 0.8
+
+
+@pytest.mark.parametrize(("folds", "interrupted", "done"), [(0, "Training", 50), (2, "Distilling", 300)])
+def test_an_interrupted_classifier_resumes_to_the_same_weights(data, tmp_path, folds, interrupted, done):
+    def interrupt(stage, step, total, loss):
+        if stage.startswith(interrupted) and step == 70:
             raise KeyboardInterrupt
 
-    arguments = recipe(tmp_path, CLASSES), [data / "clips"]
+    text = CLASSES.replace("batch =", f"refit_steps = {40 * folds}\nbatch =")
+    arguments = recipe(tmp_path, f"{text}[data]\ncross_validation = {folds}"), [data / "clips"]
     with pytest.raises(KeyboardInterrupt):
         train(*arguments, tmp_path / "resumed", interrupt)
     assert not (tmp_path / "resumed").exists()
-    assert train(*arguments, tmp_path / "resumed").resumed_at == 50
+    assert train(*arguments, tmp_path / "resumed").resumed_at == done
     for checkpoint in tmp_path.glob("*.npz"):
         checkpoint.unlink()
     assert train(*arguments, tmp_path / "unbroken").resumed_at == 0
