@@ -1,6 +1,6 @@
 """Sounds made from a seed: scream-like cries, things that are mistaken for them, and noise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -22,28 +22,43 @@ def example_clip(sample_rate: int = 16000, seconds: float = 10.0) -> Floats:
 
 
 def scream(rng: Generator, rate: int, seconds: float | None = None, pitch_hz: float | None = None) -> Curve:
-    """A high, rough, open vowel whose pitch rises, holds and sags."""
-    n = round((seconds or rng.uniform(0.6, 2.2)) * rate)
-    knots = [0, rng.uniform(0.04, 0.15), rng.uniform(0.3, 0.6), rng.uniform(0.8, 0.92), 1]
-    arc = _line(n, knots, [rng.uniform(0.6, 0.85), 0.97, 1, rng.uniform(0.88, 1), rng.uniform(0.6, 0.9)])
-    pitch = (pitch_hz or _log_uniform(rng, 550, 2000)) * arc
-    pitch *= 1 + 0.012 * _wander(rng, n, rate / 10) + rng.uniform(0.004, 0.03) * _wander(rng, n, rate / 250)
-    formants = [(rng.uniform(*hz), rng.uniform(200, 450)) for hz in ((850, 1200), (1400, 2000), (2700, 3500))]
+    """A strained open vowel, from a yell to a shriek, whose pitch rises, holds and sags."""
+    n = round((seconds or _log_uniform(rng, 0.5, 2.5)) * rate)
+    knots = [0, rng.uniform(0.03, 0.15), rng.uniform(0.3, 0.6), rng.uniform(0.8, 0.95), 1]
+    arc = _line(n, knots, [rng.uniform(0.65, 0.95), 0.97, 1, rng.uniform(0.85, 1), rng.uniform(0.6, 0.95)])
+    pitch = (pitch_hz or _log_uniform(rng, 380, 2600)) * arc
+    if rng.random() < 0.2:  # the voice breaks into another register
+        pitch[round(rng.uniform(0.2, 0.8) * n) :] *= rng.choice([0.67, 0.8, 1.25])
+    roughness = np.exp(0.6 * _wander(rng, n, rate / 4)) * _log_uniform(rng, 0.006, 0.05)
+    pitch *= np.exp(0.014 * _wander(rng, n, rate / 12) + roughness * _wander(rng, n, rate / 250))
+    formants = [
+        (rng.uniform(*hz), rng.uniform(120, 400), _log_uniform(rng, *gain))
+        for hz, gain in (((750, 1200), (0.5, 1)), ((1250, 2000), (0.4, 1)), ((2600, 3600), (0.1, 0.7)))
+    ]
     voice = _voiced(pitch, rate, lambda hz: _resonances(hz, formants))
     voice *= 1 + rng.uniform(0.1, 0.5) * _wander(rng, n, rate / 120)
+    if rng.random() < 0.4:  # subharmonics, which come and go
+        depth = np.clip(0.5 * _wander(rng, n, rate / 4), 0, 0.7)
+        voice *= 1 + depth * np.sin(2 * np.pi * np.cumsum(pitch / rate) / rng.choice([2, 2, 3, 5]))
     breath = _filtered(rng.standard_normal(n), _resonances(np.fft.rfftfreq(n, 1 / rate), formants))
-    sound = _unit(voice) + rng.uniform(0.03, 0.3) * _unit(breath)
-    return _unit(sound * _line(n, knots, [0, 0.8, 1, 0.7, 0]))
+    sound = _unit(voice) + _log_uniform(rng, 0.04, 0.7) * _unit(breath)
+    return _unit(sound * _line(n, knots, [0, rng.uniform(0.6, 1), 1, rng.uniform(0.4, 1), 0]))
 
 
 def siren(rng: Generator, rate: int) -> Curve:
-    """A wail, a yelp or two alternating tones."""
+    """A wail, a yelp or two alternating tones, often with an echo and traffic."""
     n = round(rng.uniform(2, 4) * rate)
-    sweep = np.sin(2 * np.pi * (_log_uniform(rng, 0.1, 6) * np.arange(n) / rate + rng.random()))
-    if rng.random() < 0.25:
+    slow = rng.random() < 0.6
+    sweeps_a_second = _log_uniform(rng, 0.06, 0.4) if slow else _log_uniform(rng, 0.4, 8)
+    sweep = np.sin(2 * np.pi * (sweeps_a_second * np.arange(n) / rate + rng.random()))
+    if not slow and rng.random() < 0.4:
         sweep = 0.4 * np.sign(sweep)
-    pitch = _log_uniform(rng, 500, 1400) * (1 + rng.uniform(0.15, 0.45) * sweep)
-    return _unit(_voiced(pitch, rate, _timbre(rng)) * _line(n, [0, 0.05, 0.95, 1], [0, 1, 1, 0]))
+    pitch = _log_uniform(rng, 450, 1500) * (1 + rng.uniform(0.15, 0.45) * sweep)
+    sound = _unit(_voiced(pitch, rate, _timbre(rng)))
+    sound += rng.uniform(0, 0.7) * np.roll(sound, round(_log_uniform(rng, 0.02, 0.5) * rate))
+    sound *= np.exp(rng.uniform(0, 0.4) * _wander(rng, n, rate / 8))
+    sound += _log_uniform(rng, 0.01, 1) * _noise(rng, n, tilt=rng.uniform(1, 2))
+    return _unit(sound * _line(n, [0, rng.uniform(0.002, 0.05), 0.95, 1], [0, 1, 1, 0]))
 
 
 def horn(rng: Generator, rate: int) -> Curve:
@@ -59,14 +74,26 @@ def horn(rng: Generator, rate: int) -> Curve:
 
 
 def meow(rng: Generator, rate: int) -> Curve:
-    """A smooth, bright call whose mouth opens and closes."""
-    n = round(rng.uniform(0.5, 1.6) * rate)
-    knots = [0, rng.uniform(0.2, 0.4), rng.uniform(0.5, 0.75), 1]
-    arc = _line(n, knots, [rng.uniform(0.7, 0.95), 1, rng.uniform(0.9, 1), rng.uniform(0.65, 0.9)])
-    pitch = _log_uniform(rng, 380, 850) * arc * (1 + 0.006 * _wander(rng, n, rate / 15))
-    mouth = rng.uniform(1300, 2000) * _line(n, knots, [0.5, 1.1, rng.uniform(0.8, 1), 0.55])
-    voice = _voiced(pitch, rate, lambda hz: _resonances(hz / mouth, [(1, 0.25), (2.1, 0.3), (3.4, 0.5)]))
-    return _unit(voice * _line(n, knots, [0.05, 1, 0.9, 0]))
+    """One or two smooth calls from a small mouth that opens and closes."""
+    centre, widest, timbre = _log_uniform(rng, 300, 950), rng.uniform(1200, 2400), _timbre(rng)
+    peaks = [(1, rng.uniform(0.1, 0.4), 1), (rng.uniform(1.8, 2.6), 0.3, 0.5), (rng.uniform(3, 4), 0.5, 0.3)]
+
+    def call(pitch: Curve, mouth: Curve) -> Curve:
+        return _voiced(pitch, rate, lambda hz: _resonances(hz / mouth, peaks) * timbre(hz) ** 0.5)
+
+    parts = []
+    for _ in range(rng.integers(1, 3)):
+        n = round(_log_uniform(rng, 0.4, 1.8) * rate)
+        knots = [0, rng.uniform(0.1, 0.4), rng.uniform(0.5, 0.85), 1]
+        arc = _line(n, knots, [rng.uniform(0.7, 1), 1, rng.uniform(0.9, 1.03), rng.uniform(0.65, 0.95)])
+        pitch = centre * arc * (1 + rng.uniform(0.002, 0.012) * _wander(rng, n, rate / 15))
+        mouth = widest * _line(
+            n, knots, [rng.uniform(0.5, 1), 1, rng.uniform(0.75, 1), rng.uniform(0.4, 0.9)]
+        )
+        voice = call(pitch, mouth)
+        loudness = _line(n, knots, [rng.uniform(0, 0.4), 1, rng.uniform(0.4, 1), 0])
+        parts += [_unit(voice) * loudness, np.zeros(round(rng.uniform(0.2, 0.8) * rate))]
+    return _unit(np.concatenate(parts[:-1]))
 
 
 def birdsong(rng: Generator, rate: int) -> Curve:
@@ -112,9 +139,8 @@ def _voiced(pitch: Curve, rate: int, gain: Callable[[Curve], Curve]) -> Curve:
     return sound
 
 
-def _resonances(hz: NDArray[np.floating], peaks: list[tuple[float, float]]) -> Curve:
-    parts = [0.6**n / (1 + ((hz - centre) / width) ** 2) for n, (centre, width) in enumerate(peaks)]
-    return np.asarray(sum(parts))
+def _resonances(hz: NDArray[np.floating], peaks: Sequence[tuple[float, float, float]]) -> Curve:
+    return np.asarray(sum(gain / (1 + ((hz - centre) / width) ** 2) for centre, width, gain in peaks))
 
 
 def _timbre(rng: Generator) -> Callable[[Curve], Curve]:

@@ -1,4 +1,4 @@
-"""Lists more of EmoGator as hard negatives for the `scream` recipe.
+"""Lists more of EmoGator for the `scream` recipe.
 
     python -m sedgen.model.training.emogator CHECKOUT SELECTION -o more.csv
 
@@ -14,24 +14,25 @@ from pathlib import Path
 from ..detection.dataset import read_data
 from ..outputs import new_file
 
-# EmoGator numbers the emotion that each burst was prompted with. Fear, pain, distress and unpleasant
-# surprise are absent here, since too many of those bursts are screams.
+# EmoGator numbers the emotion that each burst was prompted with. Too many bursts of distress, fear, pain
+# and unpleasant surprise are screams for them to be counter-examples, so the recipe takes them as unlabelled.
 _LABELS = {
-    **dict.fromkeys((1, 4, 5, 6, 7, 8, 9, 14, 16, 17, 18, 20, 21, 22, 23, 25, 26, 29), ("calm_voice", 27)),
-    **dict.fromkeys((2, 10, 24), ("emotional_voice", 4)),
-    **dict.fromkeys((3, 12, 13, 28, 30), ("excited_voice", 4)),
+    **dict.fromkeys((1, 4, 5, 6, 7, 8, 9, 14, 16, 17, 18, 20, 21, 22, 23, 25, 26, 29), ("calm_voice", 13)),
+    **dict.fromkeys((2, 10, 24), ("emotional_voice", 2)),
+    **dict.fromkeys((3, 12, 13, 28, 30), ("excited_voice", 2)),
+    **dict.fromkeys((11, 15, 19, 27), ("distressed_voice", 2)),
 }
 
 
-def more_negatives(checkout: Path, selection: Path) -> Iterator[list[str]]:
+def more_clips(checkout: Path, selection: Path) -> Iterator[list[str]]:
     """Rows of a clip table. Of each label one clip in so many is taken, spread over all speakers."""
     chosen = read_data([selection])
     folds = {recording.path.stem.split("-")[0]: recording.fold for recording in chosen}
     taken = {recording.path.stem for recording in chosen}
     for path in sorted((checkout / "data" / "mp3").resolve().glob("*-*-*.mp3")):
         speaker, emotion, take = path.stem.split("-")
-        fold = folds.get(speaker, str(1 + int(speaker) % 3))
-        if fold == "5" or path.stem in taken or int(emotion) not in _LABELS:
+        fold = folds.get(speaker, str(1 + int(speaker) % 4))
+        if fold == "5" or path.stem in taken:
             continue
         label, one_in = _LABELS[int(emotion)]
         if (int(speaker) + 3 * int(emotion) + int(take)) % one_in == 0:
@@ -51,7 +52,7 @@ def main() -> None:
     parser.add_argument("selection", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
-    if not (rows := list(more_negatives(args.checkout, args.selection))):
+    if not (rows := list(more_clips(args.checkout, args.selection))):
         parser.error(f"{args.checkout} has no recordings in data/mp3")
     with new_file(args.output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([["file", "label", "fold", "source_id", "author", "licence"], *rows])

@@ -105,10 +105,13 @@ def _one_ahead(batches: Callable[[int], Batch], steps: range) -> Iterator[tuple[
 
 
 def _distillation_loss(logits: Any, answers: Any, task: str) -> Any:
+    """The Kullback-Leibler divergence, which is zero where the logits equal the answers."""
     logits, answers = logits / _TEMPERATURE, answers / _TEMPERATURE
     if task == "events":
-        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(tf.sigmoid(answers), logits))
-    return tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(answers), logits))
+        chances, cross_entropy = tf.sigmoid(answers), tf.nn.sigmoid_cross_entropy_with_logits
+    else:
+        chances, cross_entropy = tf.nn.softmax(answers), tf.nn.softmax_cross_entropy_with_logits
+    return tf.reduce_mean(cross_entropy(chances, logits) - cross_entropy(chances, answers))
 
 
 def _event_loss(logits: Any, targets: Any, somewhere: Any, delay: int) -> Any:
