@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +24,25 @@ def measure() -> Iterator[Figure]:
         with soundfile.SoundFile(hour, "w", 44100, 2) as file:
             for _ in range(360):
                 file.write(stereo)
-        start = time.perf_counter()
-        command = [str(Path(sys.executable).with_name("sedgen")), "detect", str(hour)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise subprocess.CalledProcessError(status, command)
-        yield Figure("detect, an hour of 44.1 kHz stereo", time.perf_counter() - start, "s", at_most=15)
-        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        taken, megabytes = _detect(str(hour))
+        yield Figure("detect, an hour of 44.1 kHz stereo", taken, "s", at_most=15)
         yield Figure("detect, peak memory for that hour", megabytes, "MB", at_most=500)
+    pcm = (example_clip() * 32768).astype("<i2").tobytes()
+    for hours in (1, 10):
+        taken, megabytes = _detect("-", "--rate", "16000", piped=[pcm] * 360 * hours)
+        yield Figure(f"detect, {hours} h of 16 kHz PCM from a pipe", taken, "s", at_most=15 * hours)
+        yield Figure(f"detect, peak memory for those {hours} h", megabytes, "MB", at_most=500)
+
+
+def _detect(*arguments: str, piped: Iterable[bytes] = ()) -> tuple[float, float]:
+    """The command's seconds and peak megabytes."""
+    start = time.perf_counter()
+    command = [str(Path(sys.executable).with_name("sedgen")), "detect", *arguments]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        assert process.stdin
+        with process.stdin as pipe:
+            pipe.writelines(piped)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)

@@ -89,6 +89,25 @@ def test_bambu_co_simulation_equals_the_golden_model(tmp_path):
     assert table(tmp_path / AWKWARD)["hls"]["latency"]["source"] == "co-simulated"
 
 
+@needs_bambu
+@pytest.mark.slow
+def test_bambu_synthesises_each_of_sedgens_own_stages(network, tmp_path):
+    net = network((7, 4, 2))
+    net.conv(2, Slide(2, dilation=2, before=2), Slide(2), pad_value=-7)
+    net.narrow(leaky=True)
+    net.pool("max", Slide(2, stride=2, after=1), Slide(1))
+    net.pool("mean", Slide(3, before=1, after=1), Slide(2))
+    net.narrow()
+    net.look_up()
+    net.staircase()
+    project = write_hls(net.finish(), tmp_path, "bambu", check=net.inputs())
+    top = (tmp_path / "firmware/myproject.cpp").read_text()
+    assert all(f"sedgen::{stage}<" in top for stage in ("pad", "taps", "reduce", "requantize", "look_up"))
+    assert (
+        "Bambu's co-simulation equals the golden model: 48 values from 3 inputs." in project.comparison.notes
+    )
+
+
 def test_the_benchmarks_fifos_are_small(tmp_path):
     write_hls(load_model(shared("cases/reference/model.keras")), tmp_path, reuse=16, run_tool=False)
     top, defines = ((tmp_path / "firmware" / name).read_text() for name in ("myproject.cpp", "defines.h"))

@@ -8,6 +8,7 @@ from sedgen.model.audio.levels import trim
 from sedgen.model.audio.rooms import reverberate, reverberate_chunks, simulate_room
 from sedgen.model.detection.dataset import Recording, read_data
 from sedgen.model.detection.decision import Decider
+from sedgen.model.detection.detector import DEFAULT_DETECTOR
 from sedgen.model.detection.events import Event
 from sedgen.model.errors import SedgenError
 from sedgen.model.training.mixing import Mixer
@@ -160,6 +161,10 @@ def test_the_chosen_rule_has_the_f1_that_is_claimed():
         < scorer.f1(label)
         == pytest.approx(2 * (heard & truth).sum() / (heard.sum() + truth.sum()), abs=0.02)
     )
+
+
+def test_the_default_detector_was_made_by_its_recipe():
+    assert read_recipe(DEFAULT_DETECTOR / "recipe.toml") == read_recipe("scream")
 
 
 def test_shipped_recipes_keep_fold_5_for_testing():

@@ -5,7 +5,7 @@ import soundfile
 from sedgen.gen.cli import main
 from sedgen.gen.detection.api import evaluate
 from sedgen.model import golden
-from sedgen.model.audio.synthetic import birdsong, noise
+from sedgen.model.audio.synthetic import birdsong, noise, siren
 from sedgen.model.detection.listener import load_detector
 from sedgen.model.training.train import train
 
@@ -116,6 +116,20 @@ def test_learning_from_whole_recordings(data, tmp_path, source, more):
     assert result.segments.overall.f1 > 0.75
 
 
+@pytest.mark.slow
+def test_the_scene_recipe_trains_and_builds(tmp_path):
+    rng = np.random.default_rng(0)
+    for n in range(6):
+        write(tmp_path / f"scenes/forest/{n}.wav", np.tile(whistle(rng), 4))
+        write(tmp_path / f"scenes/street/{n}.wav", noise(rng, 16000))
+        write(tmp_path / f"scenes/yard/{n}.wav", siren(rng, 16000))
+    short = recipe(tmp_path, 'base = "scene"\n[training]\nsteps = 100\n[quantization]\nsteps = 10')
+    detector, core = tmp_path / "detector", tmp_path / "core"
+    assert train(short, [tmp_path / "scenes"], detector).validation["accuracy"] > 0.6
+    assert main(["build", str(detector), "-o", str(core), "--cycles", "1000000"]) == 0
+    assert main(["sim", str(core), str(tmp_path / "scenes/yard/0.wav"), "--stalls"]) == 0
+
+
 def test_each_fold_is_kept_from_its_network_and_the_last_learns_from_them(
     data, tmp_path, monkeypatch, capsys
 ):
@@ -137,7 +151,8 @@ def test_each_fold_is_kept_from_its_network_and_the_last_learns_from_them(
     monkeypatch.setattr(training, "Mixer", Listening)
     monkeypatch.setattr(fitting, "fit", fit)
     text = (
-        EVENTS.replace("batch =", "refit_steps = 60\nbatch =") + 'cross_validation = 2\nunlabelled = ["horn"]'
+        EVENTS.replace("batch =", "refit_steps = 150\nbatch =")
+        + 'cross_validation = 2\nunlabelled = ["horn"]'
     )
     arguments = ["--data", str(data / "clips"), "-o", str(tmp_path / "detector")]
     assert main(["train", str(recipe(tmp_path, text)), *arguments]) == 0
