@@ -87,6 +87,10 @@ class Graph:
         op, output = self.nodes[node].op, self.tensors[node + 1]
         return op.weights.size * output.size // op.filters if isinstance(op, Conv) else 0
 
+    @property
+    def total_macs(self) -> int:
+        return sum(map(self.macs, range(len(self.nodes))))
+
 
 class GraphBuilder:
     """Grows a graph node by node. Tensors are known by their indices, and the input is 0."""

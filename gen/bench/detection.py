@@ -12,6 +12,7 @@ import numpy as np
 import soundfile
 
 from ...model.audio.synthetic import example_clip
+from ...model.frontend.features import to_pcm
 from .figure import Figure, seconds, sedgen
 
 
@@ -27,7 +28,7 @@ def measure() -> Iterator[Figure]:
         taken, megabytes = _detect(str(hour))
         yield Figure("detect, an hour of 44.1 kHz stereo", taken, "s", at_most=15)
         yield Figure("detect, peak memory for that hour", megabytes, "MB", at_most=500)
-    pcm = (example_clip() * 32768).astype("<i2").tobytes()
+    pcm = to_pcm(example_clip()).astype("<i2").tobytes()
     for hours in (1, 10):
         taken, megabytes = _detect("-", "--rate", "16000", piped=[pcm] * 360 * hours)
         yield Figure(f"detect, {hours} h of 16 kHz PCM from a pipe", taken, "s", at_most=15 * hours)

@@ -176,8 +176,7 @@ class _Session:
         self.log = self.results / (BAMBU_LOG if target.backend == "bambu" else f"{tool.name}.log")
         co_simulate = target.backend == "bambu" and inputs is not None
         if co_simulate and inputs is not None:
-            macs = sum(map(self.graph.macs, range(len(self.graph.nodes))))
-            expected = expected[: max(CO_SIMULATED_MACS // max(macs, 1), 1)]
+            expected = expected[: max(CO_SIMULATED_MACS // max(self.graph.total_macs, 1), 1)]
             write_vectors(self.work, inputs[: len(expected)], expected)
             environment = toolchain().environment
         command = vendor.prepare_run(tool, target, self.work, co_simulate)

@@ -51,7 +51,7 @@ def sweep(
     subject, origin = read_subject(Path(model), input_type, _several(data), _several(labels), folds)
     # One input is enough to refuse a wrong layer name, and to learn the model's size.
     graph = narrow(subject.calibrate(1), dict.fromkeys(layer_bits or {}, 8), {})
-    macs = sum(map(graph.macs, range(len(graph.nodes))))
+    macs = graph.total_macs
     paces = speeds(reuse, cycles, macs, graph.input.size // graph.input.channels)
     check_size(len(paces) * len(narrowings))
 

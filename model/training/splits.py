@@ -116,16 +116,15 @@ def split_data(recordings: list[Recording], data: Data, seed: int) -> Partition:
 def _workable(splits: list[Split], classes: Classes) -> list[Split]:
     """The splits with something to validate on. With few speakers, some folds have nothing."""
     everything = set(classes.names)
-    kept = [split for split in splits if classes.among(split.validation)]
     unlearned = {name for split in splits for name in everything - classes.among(split.training)}
-    unjudged = everything - classes.among(r for split in kept for r in split.validation)
+    unjudged = everything - classes.among(r for split in splits for r in split.validation)
     for side, names in (("training", unlearned), ("validation", unjudged)):
         if names:
             raise SedgenError(
                 f"no '{min(names)}' is left for {side}: each class needs recordings of at least two speakers "
                 "or sources, on both sides of the split"
             )
-    return kept
+    return [split for split in splits if classes.among(split.validation)]
 
 
 def _deal_groups(

@@ -63,14 +63,13 @@ def train(
         table = {"format": FORMAT} | recipe_table(find_recipe(recipe))
         (folder / "recipe.toml").write_text(tomli_w.dumps(table), "utf-8")
         _write_credits(folder / "credits.csv", partition.labelled + run.unlabelled)
-    graph = detector.graph
     seconds = plan.network.frames * plan.front_end.frame_seconds
     return Trained(
         Path(output),
         settings,
         len({recording for split in partition.splits for recording in split.training}),
         sum(len(split.validation) for split in partition.splits),
-        round(sum(map(graph.macs, range(len(graph.nodes)))) / seconds),
+        round(detector.graph.total_macs / seconds),
         verdict.scores,
         run.resumed_at,
         verdict.by_fold,
@@ -139,7 +138,8 @@ class _Run:
         plan, training = self._plan, self._plan.training
         network = float_network(plan, len(self._classes.names), plan.seed)
         network.set_weights(self._networks[-1].get_weights())
-        lessons = _Lessons(Mixer(self._pool, plan), len(self._networks), self._networks * self._distils)
+        teachers = self._networks if self._distils else []
+        lessons = _Lessons(Mixer(self._pool, plan), len(self._networks), teachers)
         stage = "Distilling the folds' networks" if self._distils else "Refitting on all audio"
         self._learn(network, lessons, stage, training.refit_steps, training.learning_rate / 2)
         return self._export(network, lessons, "Training quantized")
