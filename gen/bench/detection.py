@@ -13,7 +13,7 @@ import soundfile
 
 from ...model.audio.synthetic import example_clip
 from ...model.frontend.features import to_pcm
-from .figure import Figure, seconds, sedgen
+from .figure import COMMAND, Figure, seconds, sedgen
 
 
 def measure() -> Iterator[Figure]:
@@ -38,7 +38,7 @@ def measure() -> Iterator[Figure]:
 def _detect(*arguments: str, piped: Iterable[bytes] = ()) -> tuple[float, float]:
     """The command's seconds and peak megabytes."""
     start = time.perf_counter()
-    command = [str(Path(sys.executable).with_name("sedgen")), "detect", *arguments]
+    command = [COMMAND, "detect", *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
         assert process.stdin
         with process.stdin as pipe:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 # Benchmarks run from the checkout. One that needs this folder and finds none raises FileNotFoundError.
 SHARED = Path("../shared")
+COMMAND = str(Path(sys.executable).with_name("sedgen"))
 
 
 @dataclass(frozen=True)
@@ -35,5 +36,4 @@ def seconds(job: Callable[[], object], repeats: int = 3) -> float:
 
 def sedgen(*arguments: object) -> None:
     """Run the installed command as a user would."""
-    command = [str(Path(sys.executable).with_name("sedgen")), *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([COMMAND, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)

@@ -7,13 +7,16 @@ taken from it. A speaker keeps the fold that the selection gives them, and those
 """
 
 import csv
+import re
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..detection.dataset import read_data
+from ..errors import SedgenError
 from ..outputs import new_file
 
+_NAME = re.compile(r"(\d+)-(0[1-9]|[12]\d|30)-(\d+)")  # speaker, emotion, take
 # EmoGator numbers the emotion that each burst was prompted with. Too many bursts of distress, fear, pain
 # and unpleasant surprise are screams for them to be counter-examples, so the recipe takes them as unlabelled.
 _LABELS = {
@@ -29,8 +32,10 @@ def more_clips(checkout: Path, selection: Path) -> Iterator[list[str]]:
     chosen = read_data([selection])
     folds = {recording.path.stem.split("-")[0]: recording.fold for recording in chosen}
     taken = {recording.path.stem for recording in chosen}
-    for path in sorted((checkout / "data" / "mp3").resolve().glob("*-*-*.mp3")):
-        speaker, emotion, take = path.stem.split("-")
+    for path in sorted((checkout / "data" / "mp3").resolve().glob("*.mp3")):
+        if not (name := _NAME.fullmatch(path.stem)):
+            continue
+        speaker, emotion, take = name.groups()
         fold = folds.get(speaker, str(1 + int(speaker) % 4))
         if fold == "5" or path.stem in taken:
             continue
@@ -46,16 +51,19 @@ def more_clips(checkout: Path, selection: Path) -> Iterator[list[str]]:
             ]
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("selection", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
-    args = parser.parse_args()
-    if not (rows := list(more_clips(args.checkout, args.selection))):
-        parser.error(f"{args.checkout} has no recordings in data/mp3")
-    with new_file(args.output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([["file", "label", "fold", "source_id", "author", "licence"], *rows])
+    args = parser.parse_args(arguments)
+    try:
+        if not (rows := list(more_clips(args.checkout, args.selection))):
+            raise SedgenError(f"{args.checkout} has no recordings in data/mp3")
+        with new_file(args.output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([["file", "label", "fold", "source_id", "author", "licence"], *rows])
+    except SedgenError as error:
+        parser.error(str(error))
 
 
 if __name__ == "__main__":
