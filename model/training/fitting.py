@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -38,52 +39,53 @@ class Muon(keras.optimizers.AdamW):
         variable.assign_sub(learning_rate * 0.2 * max(matrix.shape) ** 0.5 * direction)
 
 
+@dataclass(frozen=True)
+class Pupil:
+    """A model, and its batch for each step. With `teachers`, it learns their mean logits and no labels."""
+
+    model: Model
+    batches: Callable[[int], Batch]
+    teachers: Sequence[Model] = ()
+
+
 def fit(
-    model: Model,
-    batches: Callable[[int], Batch],
+    pupils: Sequence[Pupil],
     recipe: Recipe,
     steps: int,
     learning_rate: float,
     checkpoint: Path,
     report: Callable[[int, float], None],
-    teachers: Sequence[Model] = (),
 ) -> int:
     """Train in place, from the checkpoint if there is one, and return the step at which this began.
 
-    `report` gets the number of steps done and the recent loss. With `teachers`, the model learns their mean
-    logits in place of the labels.
+    `report` gets the number of steps done and the recent loss. The pupils share nothing but a graph, whose
+    branches TensorFlow runs side by side: one network this small cannot keep two cores busy.
     """
     warm_up = steps // 20
     schedule = keras.optimizers.schedules.CosineDecay(
         learning_rate / 10, max(1, steps - warm_up), 0.01, warmup_target=learning_rate, warmup_steps=warm_up
     )
+    learned = [variable for pupil in pupils for variable in pupil.model.trainable_variables]
     optimizer = Muon(schedule, weight_decay=recipe.training.weight_decay)
     optimizer.exclude_from_weight_decay(var_names=["bias", "beta"])
-    optimizer.build(model.trainable_variables)
-    state = [*model.variables, *optimizer.variables]
+    optimizer.build(learned)
+    state = [*(variable for pupil in pupils for variable in pupil.model.variables), *optimizer.variables]
     if checkpoint.exists():
         with np.load(checkpoint) as saved:
             for variable, name in zip(state, saved.files, strict=True):
                 variable.assign(saved[name])
 
-    def descend(features: Any, targets: Any, somewhere: Any) -> Any:
-        answers = [teacher(features[..., None], training=False) for teacher in teachers]
+    def descend(batches: list[Batch]) -> Any:
         with tf.GradientTape() as tape:
-            logits = model(features[..., None], training=True)
-            if answers:
-                loss = _distillation_loss(logits, tf.add_n(answers) / len(answers), recipe.task)
-            elif recipe.task == "events":
-                loss = _event_loss(logits, targets, somewhere, recipe.network.delay)
-            else:
-                loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
-        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
-        return loss
+            loss = tf.add_n([_loss(*lesson, recipe) for lesson in zip(pupils, batches, strict=True)])
+        optimizer.apply(tape.gradient(loss, learned), learned)
+        return loss / len(pupils)
 
     compiled = tf.function(descend, autograph=False)
     first = int(optimizer.iterations.numpy())
     recent = 0.0
-    for step, batch in _one_ahead(batches, range(first, steps)):
-        loss = float(compiled(*batch))
+    for step, batches in _one_ahead(pupils, range(first, steps)):
+        loss = float(compiled(batches))
         if not np.isfinite(loss):
             raise SedgenError(f"training diverged at step {step}; lower the recipe's learning_rate")
         recent += (loss - recent) / min(step - first + 1, 100)
@@ -95,13 +97,27 @@ def fit(
     return first
 
 
-def _one_ahead(batches: Callable[[int], Batch], steps: range) -> Iterator[tuple[int, Batch]]:
-    """Each batch is mixed while TensorFlow works on the one before."""
+def _one_ahead(pupils: Sequence[Pupil], steps: range) -> Iterator[tuple[int, list[Batch]]]:
+    """Each step's batches are mixed while TensorFlow works on those before."""
+
+    def mix(step: int) -> list[Batch]:
+        return [pupil.batches(step) for pupil in pupils]
+
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(batches, steps.start)
+        coming = thread.submit(mix, steps.start)
         for step in steps:
-            batch, coming = coming.result(), thread.submit(batches, step + 1)
-            yield step, batch
+            batches, coming = coming.result(), thread.submit(mix, step + 1)
+            yield step, batches
+
+
+def _loss(pupil: Pupil, batch: Batch, recipe: Recipe) -> Any:
+    features = batch.features[..., None]
+    logits = pupil.model(features, training=True)
+    if answers := [teacher(features, training=False) for teacher in pupil.teachers]:
+        return _distillation_loss(logits, tf.stop_gradient(tf.add_n(answers) / len(answers)), recipe.task)
+    if recipe.task == "events":
+        return _event_loss(logits, batch.targets, batch.somewhere, recipe.network.delay)
+    return tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(batch.targets, logits))
 
 
 def _distillation_loss(logits: Any, answers: Any, task: str) -> Any:

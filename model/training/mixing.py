@@ -24,7 +24,7 @@ _LONGEST_DISTRACTOR_SECONDS = 3
 class Batch(NamedTuple):
     """`features` is (examples, frames, width). A classifier's `targets` is (examples, classes).
 
-    An event detector's is (examples, frames, classes), and `somewhere` is (examples, classes).
+    An event detector's is (examples, answers, classes), and `somewhere` is (examples, classes).
     """
 
     features: Floats
@@ -75,6 +75,8 @@ class Mixer:
 
     def _stack(self, examples: list[tuple[Floats, Floats, Floats]]) -> Batch:
         power, targets, somewhere = map(np.stack, zip(*examples, strict=True))
+        if self._recipe.task == "events":
+            targets = by_answer(targets, self._recipe.network.stride)
         return Batch(self._recipe.front_end.from_power(power), targets, somewhere)
 
     def _mixture(self, rng: Generator) -> tuple[Floats, Floats, Floats]:
@@ -153,6 +155,13 @@ class Mixer:
             if rng.random() < 0.2:
                 response /= 1 + (self._centres_hz / rng.uniform(3400, 7500)) ** 24
         return response.astype(np.float32)
+
+
+def by_answer(targets: Floats, stride: int) -> Floats:
+    """Targets of (..., frames, classes) for a network that answers once for every `stride` whole frames."""
+    *examples, frames, classes = targets.shape
+    whole = targets[..., : frames - frames % stride, :]
+    return np.asarray(whole.reshape(*examples, -1, stride, classes).max(axis=-2))
 
 
 def _excerpt(sound: Sound, frames: int, rng: Generator) -> Sound:

@@ -126,9 +126,8 @@ def _weighted(
         sides = ((layer.kernel[1] - 1) // 2, layer.kernel[1] // 2)
         x, padding = keras.layers.ZeroPadding2D(((history, 0), sides), name=f"pad{number}")(x), "valid"
     conv = qkeras.QConv2D if quantizer else keras.layers.Conv2D
-    return conv(layer.channels, layer.kernel, padding=padding, dilation_rate=(layer.dilation, 1), **options)(
-        x
-    )
+    options |= {"strides": (1, layer.band_stride), "dilation_rate": (layer.dilation, 1)}
+    return conv(layer.channels, layer.kernel, padding=padding, **options)(x)
 
 
 def _folded(model: Model, number: int) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """A recipe: all that decides what `sedgen train` makes of the data. docs/training.md explains each key."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -75,8 +76,11 @@ class Layer:
     kernel: Annotated[tuple[Size, ...], Field(max_length=2)] = ()
     dilation: Size = 1
     pool: Annotated[tuple[Size, ...], Field(max_length=2)] = ()
+    band_stride: Size = 1
 
     def __post_init__(self) -> None:
+        if self.band_stride > 1 and (len(self.kernel) < 2 or self.dilation > 1):
+            raise SedgenError("band_stride needs a kernel of [frames, bands], and no dilation")
         if self.pool and len(self.pool) != len(self.kernel):
             raise SedgenError(f"a pool of {list(self.pool)} does not suit a kernel of {list(self.kernel)}")
 
@@ -89,6 +93,11 @@ class Network:
     output_kernel: Size = 1
     output_dilation: Size = 1
     delay: Annotated[int, Field(ge=0, le=1000)] = 0
+
+    @property
+    def stride(self) -> int:
+        """The frames that an event detector takes for each answer."""
+        return math.prod(layer.pool[0] for layer in self.layers if layer.pool)
 
 
 @dataclass(frozen=True)
@@ -131,12 +140,15 @@ class Recipe:
             raise SedgenError("2-D layers must come first, then 1-D layers, then dense ones")
         if self.task == "classes":
             return
-        if self.network.padding == "valid" or any(layer.pool[:1] > (1,) for layer in layers):
+        if self.network.padding == "valid":
+            raise SedgenError("an event detector answers from the first frame on, so no valid padding")
+        stride = self.network.stride
+        if self.network.frames % stride:
+            raise SedgenError(f"the network's frames must be a multiple of {stride}, as it pools that many")
+        if self.network.delay >= self.example_frames // stride // 2:
             raise SedgenError(
-                "an event detector answers for each frame: no pooling in time, no valid padding"
+                f"examples of {self.example_frames} frames are too short for that delay and those pools"
             )
-        if self.network.delay >= self.example_frames // 2:
-            raise SedgenError(f"examples of {self.example_frames} frames are too short for that delay")
 
     @property
     def example_frames(self) -> int:

@@ -5,9 +5,10 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tomli_w
@@ -24,6 +25,9 @@ from .pool import Pool, build_pool
 from .recipe import FORMAT, Quantization, Recipe, find_recipe, read_recipe, recipe_table
 from .splits import Partition, split_data
 from .validation import Verdict, classify, judge_classes, judge_events, trials_by_class
+
+if TYPE_CHECKING:
+    from .fitting import Pupil
 
 # Called with a stage's name, the work done, the work in all, and the recent loss where there is one.
 Progress = Callable[[str, int, int, float | None], None]
@@ -76,15 +80,6 @@ def train(
     )
 
 
-@dataclass(frozen=True)
-class _Lessons:
-    """What a network learns from. `number` gives it examples that no other has had."""
-
-    mixer: Mixer
-    number: int
-    teachers: Sequence[Any] = ()
-
-
 class _Run:
     """The stages of one training. Each has a checkpoint, named by a hash of all that it depends on."""
 
@@ -108,41 +103,39 @@ class _Run:
 
     def validate(self) -> tuple[Detector, Verdict]:
         """Train and judge a network for each split. The last one is left in the folder."""
-        from .network import float_network
-
-        plan, trials, votes = self._plan, [], []
+        plan, splits = self._plan, self._partition.splits
+        pupils = [
+            self._pupil(_audible(self._pool.without(set(self._recordings) - set(split.training))), n)
+            for n, split in enumerate(splits)
+        ]
+        stage = f"Training {len(splits)} folds in float" if self._distils else "Training in float"
+        self.resumed_at = self._learn(pupils, stage, plan.training.steps, plan.training.learning_rate)
+        self._networks = [pupil.model for pupil in pupils]
         # Before a refit, 8 bits are close enough to float to choose thresholds on as they are.
         narrow = min(plan.quantization.weight_bits, plan.quantization.activation_bits) < 8
-        for n, split in enumerate(self._partition.splits):
-            pool = self._pool.without(set(self._recordings) - set(split.training))
-            lessons = _Lessons(Mixer(_audible(pool), plan), n)
-            network = float_network(plan, len(self._classes.names), plan.seed + n)
-            stage = f"Training in float{self._fold(n)}"
-            self.resumed_at += self._learn(
-                network, lessons, stage, plan.training.steps, plan.training.learning_rate
-            )
-            self._networks.append(network)
-            tuning = f"Training quantized{self._fold(n)}" if narrow or not plan.training.refit_steps else None
-            detector = self._export(network, lessons, tuning)
+        if narrow or not plan.training.refit_steps:
+            quantized = self._tuned(pupils, "Training quantized")
+        else:
+            quantized = list(map(self._quantized, pupils))
+        trials, votes = [], []
+        for n, (pupil, model) in enumerate(zip(pupils, quantized, strict=True)):
+            detector = self._export(pupil.model, model)
             if plan.task == "events":
                 trials.append(trials_by_class(detector, self._held_out[n], plan))
             else:
-                votes.append(classify(detector, split.validation, self._classes))
+                votes.append(classify(detector, splits[n].validation, self._classes))
+            self._progress("Validating", n + 1, len(splits), None)
         verdict = judge_events(trials, self._classes, plan) if trials else judge_classes(votes, self._classes)
         return detector, verdict
 
     def refit(self) -> Detector:
         """Train on with all the audio. After a cross-validation, its networks are the teachers."""
-        from .network import float_network
-
-        plan, training = self._plan, self._plan.training
-        network = float_network(plan, len(self._classes.names), plan.seed)
-        network.set_weights(self._networks[-1].get_weights())
-        teachers = self._networks if self._distils else []
-        lessons = _Lessons(Mixer(self._pool, plan), len(self._networks), teachers)
+        training = self._plan.training
+        pupil = self._pupil(self._pool, len(self._networks), self._networks if self._distils else [])
+        pupil.model.set_weights(self._networks[-1].get_weights())
         stage = "Distilling the folds' networks" if self._distils else "Refitting on all audio"
-        self._learn(network, lessons, stage, training.refit_steps, training.learning_rate / 2)
-        return self._export(network, lessons, "Training quantized")
+        self._learn([pupil], stage, training.refit_steps, training.learning_rate / 2)
+        return self._export(pupil.model, *self._tuned([pupil], "Training the last network quantized"))
 
     def _fold(self, n: int) -> str:
         return f", fold {n + 1}/{len(self._partition.splits)}" if self._distils else ""
@@ -155,39 +148,51 @@ class _Run:
 
         return _audible(build_pool(recordings, self._classes, self._plan, augment, advance))
 
-    def _learn(
-        self, network: Any, lessons: _Lessons, stage: str, steps: int, rate: float, widths: str = ""
-    ) -> int:
+    def _pupil(self, pool: Pool, number: int, teachers: Sequence[Any] = ()) -> "Pupil":
+        """A new network. Its `number` gives it first weights and examples that no other has."""
+        from .fitting import Pupil
+        from .network import float_network
+
+        network = float_network(self._plan, len(self._classes.names), self._plan.seed + number)
+        return Pupil(network, partial(Mixer(pool, self._plan).batch, series=number), teachers)
+
+    def _learn(self, pupils: list["Pupil"], stage: str, steps: int, rate: float, *facts: object) -> int:
+        """`facts` are what else the result depends on."""
         from .fitting import fit
 
         inputs = self._inputs.copy()
-        inputs.update(f"{stage} {widths}".encode())
-        weights = [array for model in (network, *lessons.teachers) for array in model.get_weights()]
-        for array in (lessons.mixer.batch(0).features, *weights):
-            inputs.update(array.tobytes())
+        inputs.update(repr((stage, facts)).encode())
+        for pupil in pupils:
+            weights = [array for model in (pupil.model, *pupil.teachers) for array in model.get_weights()]
+            for array in (pupil.batches(0).features, *weights):
+                inputs.update(array.tobytes())
         checkpoint = cache_folder("training") / f"{inputs.hexdigest()[:32]}.npz"
+
+        def report(done: int, loss: float) -> None:
+            self._progress(stage, done, steps, loss)
+
         with FileLock(checkpoint.with_suffix(".lock")):
-            return fit(
-                network,
-                lambda step: lessons.mixer.batch(step, series=2 * lessons.number + bool(widths)),
-                self._plan,
-                steps,
-                rate,
-                checkpoint,
-                lambda done, loss: self._progress(stage, done, steps, loss),
-                lessons.teachers,
-            )
+            return fit(pupils, self._plan, steps, rate, checkpoint, report)
 
-    def _export(self, network: Any, lessons: _Lessons, tuning: str | None) -> Detector:
-        """Quantize and save a network, and read it back as any other model is. `tuning` names that stage."""
-        from .network import quantized_network, with_fixed_frames
+    def _quantized(self, pupil: "Pupil") -> Any:
+        from .network import quantized_network
 
-        plan, widths = self._plan, self._plan.quantization
-        examples = np.concatenate([lessons.mixer.batch(step).features for step in range(4)])
-        quantized = quantized_network(network, plan, len(self._classes.names), examples)
-        if tuning and widths.steps:
-            self._learn(quantized, lessons, tuning, widths.steps, widths.learning_rate, repr(widths))
-        labels = tuple(map(Label, self._classes.names))
+        examples = np.concatenate([pupil.batches(step).features for step in range(4)])
+        return quantized_network(pupil.model, self._plan, len(self._classes.names), examples)
+
+    def _tuned(self, pupils: list["Pupil"], stage: str) -> list[Any]:
+        """The pupils' networks, quantized, and trained on that way."""
+        widths = self._plan.quantization
+        quantized = [replace(pupil, model=self._quantized(pupil)) for pupil in pupils]
+        if widths.steps:
+            self._learn(quantized, stage, widths.steps, widths.learning_rate, widths)
+        return [pupil.model for pupil in quantized]
+
+    def _export(self, network: Any, quantized: Any) -> Detector:
+        """Save a network in both forms, and read it back as any other model is."""
+        from .network import with_fixed_frames
+
+        plan, labels = self._plan, tuple(map(Label, self._classes.names))
         trim_db = plan.data.trim_db if plan.task == "classes" else 0.0
         settings = Settings(labels, plan.front_end, plan.task, delay=plan.network.delay, trim_db=trim_db)
         with_fixed_frames(network, plan.network.frames).save(self._folder / "float.keras")

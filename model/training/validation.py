@@ -12,7 +12,7 @@ from ..detection.evaluation import ClassEvaluation, evaluate
 from ..detection.events import label_key
 from ..detection.listener import Detector
 from ..streaming import Stream
-from .mixing import Mixer
+from .mixing import Mixer, by_answer
 from .pool import Pool
 from .recipe import Recipe
 from .splits import Classes
@@ -37,7 +37,7 @@ def trials_by_class(detector: Detector, pool: Pool, plan: Recipe) -> list[list[T
     for features, targets, somewhere in _examples(pool, plan):
         stream = Stream(graph)
         parts = stream.push(graph.encoding.quantize(features[..., None], graph.input)), stream.flush()
-        codes = np.concatenate(parts).reshape(len(features), -1)
+        codes = np.concatenate(parts).reshape(len(targets), -1)
         logits = np.rint(codes * detector.scales / _LOGIT_STEP).astype(np.int64)
         for n, column in enumerate(trials):
             truth = np.maximum(targets[:, n], somewhere[n])
@@ -49,7 +49,8 @@ def judge_events(folds: list[list[list[Trial]]], classes: Classes, plan: Recipe)
     """One rule for each class, from the `trials_by_class` of all folds."""
 
     def scorer(trials: list[Trial]) -> Scorer:
-        return Scorer(trials, _LOGIT_STEP, plan.front_end.frame_seconds, plan.network.delay)
+        seconds = plan.network.stride * plan.front_end.frame_seconds
+        return Scorer(trials, _LOGIT_STEP, seconds, plan.network.delay)
 
     labels, scores, by_fold = [], {}, {}
     for name, parts in zip(classes.names, zip(*folds, strict=True), strict=True):
@@ -80,9 +81,10 @@ def judge_classes(folds: list[ClassEvaluation], classes: Classes) -> Verdict:
 
 def _examples(pool: Pool, plan: Recipe) -> Iterator[tuple[Floats, Floats, Floats]]:
     """Whole recordings as they are, and mixtures of the isolated events."""
-    silence = ((0, plan.network.delay), (0, 0))
+    stride = plan.network.stride
     for scene in pool.scenes.sounds:
+        silence = ((0, -len(scene.power) % stride + plan.network.delay * stride), (0, 0))
         features = plan.front_end.from_power(np.pad(scene.power * scene.level, silence))
-        yield features, np.pad(scene.targets, silence), scene.somewhere
+        yield features, by_answer(np.pad(scene.targets, silence), stride), scene.somewhere
     if any(pool.events):
         yield from zip(*Mixer(pool, plan).validation(), strict=True)

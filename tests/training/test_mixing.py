@@ -178,7 +178,9 @@ def test_shipped_recipes_keep_fold_5_for_testing():
     [
         ("[training]\nstep = 5", "training.step: no such setting"),
         ("[quantization]\nweight_bits = 40", "quantization.weight_bits: .* 12"),
-        ("[network]\nlayers = [{ channels = 4, kernel = [3], pool = [2] }]", "no pooling in time"),
+        ("[network]\nlayers = [{ channels = 4, kernel = [3], pool = [2] }]", "a multiple of 2"),
+        ("[network]\nlayers = [{ channels = 4, kernel = [3], band_stride = 2 }]", "band_stride needs"),
+        ("[network]\npadding = 'valid'", "no valid padding"),
         ("[data]\ncross_validation = 1", "2 or more folds"),
         ("[augmentation]\nsynthetic = { tuba = 1 }", "cannot synthesise tuba"),
     ],

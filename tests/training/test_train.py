@@ -109,6 +109,21 @@ def test_from_audio_files_to_equal_rtl_outputs(data, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "rtl.npy"), expected)
 
 
+@pytest.mark.parametrize("source", ["clips", "tracks"])
+def test_a_detector_that_pools_in_time_places_its_events(data, tmp_path, source):
+    text = EVENTS.replace("hop = 512", "hop = 256").replace("pool = [1, 2]", "pool = [3, 1], band_stride = 2")
+    trained = train(
+        recipe(tmp_path, text.replace("frames = 64", "frames = 129")), [data / source], tmp_path / "d"
+    )
+    assert trained.validation["bird"] > 0.8
+    detector = load_detector(tmp_path / "d")
+    assert (detector.row_seconds, detector.graph.output.shape) == (0.048, (43, 1))
+    clips = [soundfile.read(data / f"test/{n}.wav", dtype="float32")[0] for n in range(1, 24, 2)]
+    onsets = [events[0].onset for events in map(detector.detect, clips) if events]
+    assert len(onsets) >= 10
+    assert np.median(onsets) == pytest.approx(0.5, abs=0.07)
+
+
 @pytest.mark.parametrize(("source", "more"), [("tracks", ""), ("weak.csv", 'clips = "weak"')])
 def test_learning_from_whole_recordings(data, tmp_path, source, more):
     train(recipe(tmp_path, EVENTS + more), [data / source], tmp_path / "detector")
@@ -145,7 +160,7 @@ def test_each_fold_is_kept_from_its_network_and_the_last_learns_from_them(
             heard.append({path.relative_to(data / "clips").as_posix() for path in sources})
 
     def fit(*arguments, fit=fitting.fit):
-        taught.append(len(arguments[-1]))
+        taught.append([len(pupil.teachers) for pupil in arguments[0]])
         return fit(*arguments)
 
     monkeypatch.setattr(training, "Mixer", Listening)
@@ -158,12 +173,12 @@ def test_each_fold_is_kept_from_its_network_and_the_last_learns_from_them(
     assert main(["train", str(recipe(tmp_path, text)), *arguments]) == 0
     birds, horns = ({f"{name}/{n}.wav" for n in range(12)} for name in ("bird", "horn"))
     assert (len(heard[0]), heard[1], heard[2]) == (6, birds - heard[0], birds | horns)
-    assert taught == [0, 0, 2, 2]
+    assert taught == [[0, 0], [2], [2]]
     assert "12 of them, in 2 folds" in capsys.readouterr().out
     assert evaluate(tmp_path / "detector", [data / "test"]).segments.overall.f1 > 0.8
 
 
-@pytest.mark.parametrize(("folds", "interrupted", "done"), [(0, "Training", 50), (2, "Distilling", 300)])
+@pytest.mark.parametrize(("folds", "interrupted", "done"), [(0, "Training", 50), (2, "Distilling", 150)])
 def test_an_interrupted_classifier_resumes_to_the_same_weights(data, tmp_path, folds, interrupted, done):
     def interrupt(stage, step, total, loss):
         if stage.startswith(interrupted) and step == 70:
