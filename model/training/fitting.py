@@ -132,10 +132,12 @@ def _distillation_loss(logits: Any, answers: Any, task: str) -> Any:
 
 def _event_loss(logits: Any, targets: Any, somewhere: Any, delay: int) -> Any:
     """Cross-entropy on frames where their labels are known, and on the whole example where they are not."""
-    logits, targets = logits[:, delay:], targets[:, : targets.shape[1] - delay]
+    answered = targets.shape[1] - delay
+    logits, targets, somewhere = logits[:, delay:], targets[:, :answered], somewhere[:, :answered]
     unknown = tf.cast(somewhere > 0, tf.float32)
-    by_frame = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), axis=1)
+    by_frame = (1 - unknown) * tf.nn.sigmoid_cross_entropy_with_logits(targets, logits)
     # Linear softmax pooling pushes each frame towards 0 or 1, which is what places an event in time.
-    chances = tf.sigmoid(logits)
+    chances = unknown * tf.sigmoid(logits)
     pooled = tf.reduce_sum(chances**2, axis=1) / (tf.reduce_sum(chances, axis=1) + 1e-7)
-    return tf.reduce_mean((1 - unknown) * by_frame - somewhere * tf.math.log(pooled + 1e-7))
+    by_example = -tf.reduce_max(somewhere, axis=1) * tf.math.log(pooled + 1e-7)
+    return tf.reduce_mean(by_frame) + tf.reduce_mean(by_example)

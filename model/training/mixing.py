@@ -18,13 +18,15 @@ _EVENTS_A_SECOND = 0.15
 _CLEAN_SNR_DB = (35.0, 70.0)
 _RIPPLES = 6
 _PLACES_TRIED = 3
+_MUTED_SHARE = 0.25
 _LONGEST_DISTRACTOR_SECONDS = 3
 
 
 class Batch(NamedTuple):
     """`features` is (examples, frames, width). A classifier's `targets` is (examples, classes).
 
-    An event detector's is (examples, answers, classes), and `somewhere` is (examples, classes).
+    An event detector's is (examples, answers, classes). So is `somewhere`, which marks the answers among
+    which a class is at an unknown time.
     """
 
     features: Floats
@@ -39,6 +41,7 @@ class Mixer:
         self._augmentation = recipe.augmentation
         self._events = [shelf for shelf in pool.events if shelf]
         self._longest = round(_LONGEST_DISTRACTOR_SECONDS / recipe.front_end.frame_seconds)
+        self._longest_mute = 3 * (recipe.network.delay + 1) * recipe.network.stride
         orders = np.arange(1, _RIPPLES + 1)[:, None]
         across = np.linspace(0, np.pi, recipe.front_end.bands)
         self._ripples = np.cos(orders * across) / orders**0.7
@@ -76,7 +79,10 @@ class Mixer:
     def _stack(self, examples: list[tuple[Floats, Floats, Floats]]) -> Batch:
         power, targets, somewhere = map(np.stack, zip(*examples, strict=True))
         if self._recipe.task == "events":
-            targets = by_answer(targets, self._recipe.network.stride)
+            stride = self._recipe.network.stride
+            targets = by_answer(targets, stride)
+            # Whatever is somewhere in a recording is not in its digital silence.
+            somewhere = somewhere[:, None] * (by_answer(power.max(axis=2, keepdims=True), stride) > 0)
         return Batch(self._recipe.front_end.from_power(power), targets, somewhere)
 
     def _mixture(self, rng: Generator) -> tuple[Floats, Floats, Floats]:
@@ -119,6 +125,11 @@ class Mixer:
             _add(power, targets, gain * shaped, sound.targets[kept], start)
             loudest = max(loudest, gain)
         power *= self._microphone(rng) * (_from_db(rng.uniform(*self._augmentation.level_db)) / loudest)
+        if rng.random() < _MUTED_SHARE:
+            # Silence follows every recording. A network that has never heard sound stop may fire at it.
+            start = int(rng.integers(frames))
+            muted = slice(start, start + rng.integers(1, 1 + self._longest_mute))
+            power[muted], targets[muted] = 0, 0
         return power, targets, bed.somewhere
 
     def _block(self, rng: Generator) -> tuple[Floats, Floats, Floats]:

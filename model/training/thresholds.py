@@ -50,8 +50,10 @@ class Scorer:
         for smoothing in range(most_smoothing + 1):
             scores = self._smoothed(smoothing)
             f1 = [[self._f1(scores, on, on - gap) for gap in _HYSTERESIS_LOGITS] for on in _ON_LOGITS]
-            # The middle of a plateau carries over to new data better than a lucky peak does.
-            steady = scipy.ndimage.gaussian_filter1d(f1, 1.5, axis=0, mode="nearest")
+            # The middle of a plateau carries over to new data better than a lucky peak does. The wide blur
+            # only breaks ties, which is all there is to choose from when a few clean clips score perfectly.
+            near, wide = (scipy.ndimage.gaussian_filter1d(f1, s, axis=0, mode="constant") for s in (1.5, 8))
+            steady = near + 1e-6 * wide
             row, column = map(int, np.unravel_index(steady.argmax(), steady.shape))
             if steady[row, column] > best[0]:
                 logits = _ON_LOGITS[row], _ON_LOGITS[row] - _HYSTERESIS_LOGITS[column]

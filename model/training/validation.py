@@ -87,4 +87,5 @@ def _examples(pool: Pool, plan: Recipe) -> Iterator[tuple[Floats, Floats, Floats
         features = plan.front_end.from_power(np.pad(scene.power * scene.level, silence))
         yield features, by_answer(np.pad(scene.targets, silence), stride), scene.somewhere
     if any(pool.events):
-        yield from zip(*Mixer(pool, plan).validation(), strict=True)
+        batch = Mixer(pool, plan).validation()
+        yield from zip(batch.features, batch.targets, batch.somewhere.max(axis=1), strict=True)

@@ -52,6 +52,17 @@ def test_a_recordings_own_times_become_frame_labels(tmp_path):
     assert np.flatnonzero(scene.targets).tolist() == list(range(18, 42))
 
 
+def test_a_weak_label_does_not_cover_digital_silence(tmp_path):
+    soundfile.write(tmp_path / "a.wav", TONE, 16000)
+    augmentation = Augmentation(variants=1, pitch_semitones=0)
+    recipe = Recipe(NETWORK, data=Data(clips="weak"), augmentation=augmentation)
+    batch = Mixer(pool_of([Recording(tmp_path / "a.wav", frozenset({"tone"}))], recipe), recipe).batch(0)
+    silent = np.ptp(batch.features, axis=2) == 0
+    assert 0.3 < silent.mean() < 0.8
+    assert batch.somewhere[~silent].all()
+    assert batch.somewhere[silent].mean() < 0.05
+
+
 def test_all_unreadable_audio_is_named(tmp_path):
     (tmp_path / "dog").mkdir()
     for name in "ab":
@@ -161,6 +172,14 @@ def test_the_chosen_rule_has_the_f1_that_is_claimed():
         < scorer.f1(label)
         == pytest.approx(2 * (heard & truth).sum() / (heard.sum() + truth.sum()), abs=0.02)
     )
+
+
+@pytest.mark.parametrize(("absent", "present"), [(-9, 9), (-9, 0), (1, 9), (-3, 4)])
+def test_a_clean_split_puts_the_threshold_midway(absent, present):
+    trials = [Trial(np.full(25, logit), np.full(25, float(logit == present))) for logit in (absent, present)]
+    label = Scorer(trials, 1, 0.04, 0).best_label("a", 0)
+    middle = (max(absent, -4) + min(present, 5)) / 2
+    assert np.log(label.on / (1 - label.on)) == pytest.approx(middle, abs=0.3)
 
 
 def test_the_default_detector_was_made_by_its_recipe():

@@ -38,6 +38,12 @@ layers = [{ channels = 4, kernel = [2, 3], pool = [1, 2] }, { channels = 8, kern
 classes = { bird = [] }
 """
 )
+POOLING = (
+    EVENTS.replace("hop = 512", "hop = 256")
+    .replace("pool = [1, 2]", "pool = [3, 1], band_stride = 2")
+    .replace("frames = 64", "frames = 129")
+    .replace("batch =", "most_smoothing = 0\nbatch =")  # smoothing makes every onset late
+)
 CLASSES = (
     'task = "classes"'
     + COMMON.format(front_end="mfccs = 8")
@@ -111,17 +117,24 @@ def test_from_audio_files_to_equal_rtl_outputs(data, tmp_path):
 
 @pytest.mark.parametrize("source", ["clips", "tracks"])
 def test_a_detector_that_pools_in_time_places_its_events(data, tmp_path, source):
-    text = EVENTS.replace("hop = 512", "hop = 256").replace("pool = [1, 2]", "pool = [3, 1], band_stride = 2")
-    trained = train(
-        recipe(tmp_path, text.replace("frames = 64", "frames = 129")), [data / source], tmp_path / "d"
-    )
-    assert trained.validation["bird"] > 0.8
+    assert train(recipe(tmp_path, POOLING), [data / source], tmp_path / "d").validation["bird"] > 0.8
     detector = load_detector(tmp_path / "d")
     assert (detector.row_seconds, detector.graph.output.shape) == (0.048, (43, 1))
     clips = [soundfile.read(data / f"test/{n}.wav", dtype="float32")[0] for n in range(1, 24, 2)]
     onsets = [events[0].onset for events in map(detector.detect, clips) if events]
     assert len(onsets) >= 10
     assert np.median(onsets) == pytest.approx(0.5, abs=0.07)
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+@pytest.mark.parametrize(("source", "more"), [("clips", ""), ("tracks", ""), ("weak.csv", 'clips = "weak"')])
+def test_the_end_of_a_recording_and_a_mute_are_no_events(data, tmp_path, source, more, seed):
+    text = f"seed = {seed}{POOLING}{more}".replace("steps = 150", "steps = 400")
+    train(recipe(tmp_path, text), [data / source], tmp_path / "d")
+    detector = load_detector(tmp_path / "d")
+    for n in range(0, 24, 2):
+        hiss = soundfile.read(data / f"test/{n}.wav", dtype="float32")[0]
+        assert detector.detect(np.concatenate([hiss, np.zeros(8000, np.float32), hiss])) == []
 
 
 @pytest.mark.parametrize(("source", "more"), [("tracks", ""), ("weak.csv", 'clips = "weak"')])
