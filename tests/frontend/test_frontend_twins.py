@@ -59,8 +59,11 @@ def test_codes_follow_the_float_front_end(front_end, tensor, options):
 
 
 def test_silence_gives_the_floor():
-    values = IntegerFeatureStream(FrontEnd(), CODES).push(np.zeros(2000, np.float32))
-    assert (values == FrontEnd().features(np.zeros(2000, np.float32))).all()
+    front_end, silence = FrontEnd(), np.zeros(2000, np.float32)
+    floor = (front_end.floor_db - front_end.offset_db) / front_end.scale_db
+    assert np.unique(IntegerFeatureStream(front_end, CODES).push(silence)).tolist() == [floor]
+    # The last bits of a float logarithm depend on the processor.
+    np.testing.assert_allclose(front_end.features(silence), floor, rtol=1e-6)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
