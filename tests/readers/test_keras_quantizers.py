@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import qkeras
 from fxpmath import Fxp
+from oracles import inputs_for, keras_model, saved
 
-from sedgen.model.golden import run
+from sedgen.model.golden import predict, run
+from sedgen.model.readers import read_model
 from sedgen.model.readers.keras.activations import quantizer_steps
 from sedgen.model.readers.keras.specs import parse_spec
 from sedgen.model.readers.keras.weight_quantizers import quantize_weights
@@ -82,8 +84,20 @@ def test_on_weights(text, shape):
     weights = quantize_weights(values, parse_spec(text, keras_3=True))
     np.testing.assert_allclose(weights.values, qkeras.get_quantizer(text)(values), rtol=1e-6, atol=3e-7)
     if weights.steps is not None:
-        codes = weights.values / weights.steps
-        np.testing.assert_allclose(codes, np.rint(codes), atol=1e-9)
+        used = weights.values != 0
+        codes = weights.values[used] / weights.steps[used]
+        np.testing.assert_allclose(codes, np.rint(codes), atol=1e-9, equal_nan=False)
+
+
+@pytest.mark.parametrize("text", AUTOMATIC)
+def test_a_model_with_a_filter_of_zeros(text, tmp_path):
+    layer = qkeras.QDense(3, kernel_quantizer=text, use_bias=False)
+    model, inputs = keras_model((10,), layer), inputs_for((10,))
+    layer.set_weights([layer.get_weights()[0] * [1, 0, 1]])
+    outputs = predict(read_model(saved(model, tmp_path / "model.keras")), inputs)
+    expected = np.nan_to_num(model(inputs))
+    assert expected.any()
+    np.testing.assert_allclose(outputs, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
 
 
 @pytest.mark.parametrize(
