@@ -4,6 +4,9 @@ import warnings
 
 import numpy as np
 
+from sedgen.model.golden import predict
+from sedgen.model.readers import read_model
+
 
 def keras_model(shape, *layers, seed=0, quantized_input=True):
     """A chain of layers, or of functions that apply layers, with random weights."""
@@ -32,6 +35,14 @@ def saved(model, path):
 
 def inputs_for(shape, count=16, seed=1):
     return np.random.default_rng(seed).normal(0, 1.5, (count, *shape)).astype(np.float32)
+
+
+def read_and_run(model, path):
+    """A Keras model's graph, the golden model's outputs, and Keras's own."""
+    graph, inputs = read_model(saved(model, path)), inputs_for(model.input_shape[1:])
+    expected = np.asarray(model(inputs))
+    assert len(np.unique(expected)) > 4
+    return graph, predict(graph, inputs), expected
 
 
 def to_tflite(model, path, io="int8", per_channel=True):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import qkeras as q
 from keras import layers
-from oracles import inputs_for, keras_model, saved
+from oracles import inputs_for, keras_model, read_and_run, saved
 
 from sedgen.model.errors import LayerError, SedgenError
 from sedgen.model.golden import predict
@@ -134,13 +134,6 @@ CLOSE = {
     "Keras's hard sigmoid": lambda: (VECTOR, dense(bias_quantizer=None), layers.Activation("hard_sigmoid")),
     "unquantized tanh": lambda: (VECTOR, layers.Activation("tanh"), dense()),
 }
-
-
-def read_and_run(model, path):
-    graph, inputs = read_model(saved(model, path)), inputs_for(model.input_shape[1:])
-    expected = np.asarray(model(inputs))
-    assert len(np.unique(expected)) > 4
-    return graph, predict(graph, inputs), expected
 
 
 @pytest.mark.parametrize("suffix", ["keras", "h5"])

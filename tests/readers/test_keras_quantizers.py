@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import qkeras
 from fxpmath import Fxp
-from oracles import inputs_for, keras_model, saved
+from oracles import keras_model, read_and_run
 
-from sedgen.model.golden import predict, run
-from sedgen.model.readers import read_model
+from sedgen.model.golden import run
 from sedgen.model.readers.keras.activations import quantizer_steps
 from sedgen.model.readers.keras.specs import parse_spec
 from sedgen.model.readers.keras.weight_quantizers import quantize_weights
@@ -92,10 +91,10 @@ def test_on_weights(text, shape):
 @pytest.mark.parametrize("text", AUTOMATIC)
 def test_a_model_with_a_filter_of_zeros(text, tmp_path):
     layer = qkeras.QDense(3, kernel_quantizer=text, use_bias=False)
-    model, inputs = keras_model((10,), layer), inputs_for((10,))
+    model = keras_model((10,), layer)
     layer.set_weights([layer.get_weights()[0] * [1, 0, 1]])
-    outputs = predict(read_model(saved(model, tmp_path / "model.keras")), inputs)
-    expected = np.nan_to_num(model(inputs))
+    _, outputs, expected = read_and_run(model, tmp_path / "model.keras")
+    expected = np.nan_to_num(expected)  # QKeras divides such a filter by its scale of zero.
     assert expected.any()
     np.testing.assert_allclose(outputs, expected, atol=1e-5 * np.abs(expected).max(), rtol=0)
 
