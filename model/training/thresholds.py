@@ -1,6 +1,7 @@
 """The thresholds and smoothing with the best segment F1 on validation data."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import scipy.ndimage
@@ -31,25 +32,25 @@ class Scorer:
     def __init__(self, trials: list[Trial], scale: float, frame_seconds: float, delay: int) -> None:
         self._trials, self._scale = trials, scale
         lengths = [len(trial.logits) - delay for trial in trials]
-        self._segments = _segment_of_each_frame(trials, lengths, frame_seconds)
+        segments = _segment_of_each_frame(trials, lengths, frame_seconds)
+        self._segment_starts = np.flatnonzero(np.diff(segments, prepend=-1))
         targets = np.concatenate([t.targets[:n] for t, n in zip(trials, lengths, strict=True)])
-        self._truth = _any_by_segment(targets > 0, self._segments)
+        self._truth = np.maximum.reduceat(targets, self._segment_starts) > 0
         starts = np.cumsum([0] + [len(trial.logits) for trial in trials])
         self._kept = np.concatenate(
             [at + delay + np.arange(n) for at, n in zip(starts, lengths, strict=False)]
         )
-        self._frames = np.arange(starts[-1])
-        self._trial_start = np.repeat(starts[:-1], np.diff(starts))
+        self._starts_trial = np.isin(np.arange(starts[-1]), starts)
 
     def f1(self, label: Label) -> float:
         on, off = scipy.special.logit([label.on, label.off])
-        return self._f1(self._smoothed(label.smoothing), on, off)
+        return self._f1(self._peaks(self._smoothed(label.smoothing), off) >= on)
 
     def best_label(self, name: str, most_smoothing: int) -> Label:
         best = (-1.0, Label(name))
         for smoothing in range(most_smoothing + 1):
-            scores = self._smoothed(smoothing)
-            f1 = [[self._f1(scores, on, on - gap) for gap in _HYSTERESIS_LOGITS] for on in _ON_LOGITS]
+            peaks = cache(partial(self._peaks, self._smoothed(smoothing)))
+            f1 = [[self._f1(peaks(on - gap) >= on) for gap in _HYSTERESIS_LOGITS] for on in _ON_LOGITS]
             # The middle of a plateau carries over to new data better than a lucky peak does. The wide blur
             # only breaks ties, which is all there is to choose from when a few clean clips score perfectly.
             near, wide = (scipy.ndimage.gaussian_filter1d(f1, s, axis=0, mode="constant") for s in (1.5, 8))
@@ -61,17 +62,20 @@ class Scorer:
                 best = steady[row, column], Label(name, on, off, smoothing)
         return best[1]
 
-    def _smoothed(self, smoothing: int) -> Reals:
+    def _smoothed(self, smoothing: int) -> Codes:
         lowest = round(_ON_LOGITS[0] / self._scale)
         rule = Rule(lowest, lowest, smoothing)
-        scores = [Decider((rule,)).push(trial.logits[:, None])[0][:, 0] for trial in self._trials]
-        return np.asarray(np.concatenate(scores) * self._scale, np.float64)
+        return np.concatenate([Decider((rule,)).push(t.logits[:, None])[0][:, 0] for t in self._trials])
 
-    def _f1(self, scores: Reals, on: float, off: float) -> float:
+    def _peaks(self, scores: Codes, off: float) -> Reals:
+        """For each segment, the highest `on` at which it is heard."""
         # A frame is active when the score has reached `on` since it was last under `off`, in this trial.
-        last_on = np.maximum.accumulate(np.where(scores >= on, self._frames, -1))
-        last_off = np.maximum.accumulate(np.where(scores < off, self._frames, self._trial_start - 1))
-        heard = _any_by_segment((last_on > last_off)[self._kept], self._segments)
+        # Each such stretch is lifted above all before it, so that one running maximum serves them all.
+        lift = np.cumsum((scores * self._scale < off) | self._starts_trial) * np.ptp(scores)
+        highest = np.maximum.accumulate(scores + lift) - lift
+        return np.asarray(np.maximum.reduceat(highest[self._kept], self._segment_starts) * self._scale)
+
+    def _f1(self, heard: NDArray[np.bool_]) -> float:
         return float(2 * (heard & self._truth).sum() / max(1, heard.sum() + self._truth.sum()))
 
 
@@ -82,9 +86,3 @@ def _segment_of_each_frame(trials: list[Trial], lengths: list[int], frame_second
         parts.append(first + seconds.astype(np.intp))
         first += int(seconds.max(initial=0)) + 1
     return np.concatenate(parts)
-
-
-def _any_by_segment(active: NDArray[np.bool_], segments: NDArray[np.intp]) -> NDArray[np.bool_]:
-    found = np.zeros(segments[-1] + 1, bool)
-    found[segments[active]] = True
-    return found

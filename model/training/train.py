@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +19,7 @@ from ..detection.listener import Detector
 from ..errors import SedgenError
 from ..outputs import cache_folder, new_folder
 from ..readers import read_model
+from .imports import import_training_libraries
 from .mixing import Mixer
 from .pool import Pool, build_pool
 from .recipe import FORMAT, Quantization, Recipe, find_recipe, read_recipe, recipe_table
@@ -57,7 +57,7 @@ def train(
     plan = read_recipe(recipe)
     partition = split_data(read_data(data), plan.data, plan.seed)
     with new_folder(Path(output), "detector", last=SETTINGS_FILE) as folder:
-        _import_keras()
+        import_training_libraries()
         run = _Run(plan, partition, folder, progress)
         detector, verdict = run.validate()
         if plan.training.refit_steps:
@@ -117,16 +117,18 @@ class _Run:
             quantized = self._tuned(pupils, "Training quantized")
         else:
             quantized = list(map(self._quantized, pupils))
-        trials, votes = [], []
+        trials, votes, advance = [], [], self._counter("Validating", len(splits))
         for n, (pupil, model) in enumerate(zip(pupils, quantized, strict=True)):
             detector = self._export(pupil.model, model)
             if plan.task == "events":
                 trials.append(trials_by_class(detector, self._held_out[n], plan))
             else:
                 votes.append(classify(detector, splits[n].validation, self._classes))
-            self._progress("Validating", n + 1, len(splits), None)
-        verdict = judge_events(trials, self._classes, plan) if trials else judge_classes(votes, self._classes)
-        return detector, verdict
+            advance()
+        if votes:
+            return detector, judge_classes(votes, self._classes)
+        advance = self._counter("Choosing thresholds", len(self._classes.names))
+        return detector, judge_events(trials, self._classes, plan, advance)
 
     def refit(self) -> Detector:
         """Train on with all the audio. After a cross-validation, its networks are the teachers."""
@@ -140,12 +142,14 @@ class _Run:
     def _fold(self, n: int) -> str:
         return f", fold {n + 1}/{len(self._partition.splits)}" if self._distils else ""
 
-    def _read(self, stage: str, recordings: list[Recording], augment: bool) -> Pool:
+    def _counter(self, stage: str, total: int) -> Callable[[], None]:
+        """Announce a stage. Each call of the result reports one more part of it as done."""
         done = count(1)
+        self._progress(stage, 0, total, None)
+        return lambda: self._progress(stage, next(done), total, None)
 
-        def advance() -> None:
-            self._progress(stage, next(done), len(recordings), None)
-
+    def _read(self, stage: str, recordings: list[Recording], augment: bool) -> Pool:
+        advance = self._counter(stage, len(recordings))
         return _audible(build_pool(recordings, self._classes, self._plan, augment, advance))
 
     def _pupil(self, pool: Pool, number: int, teachers: Sequence[Any] = ()) -> "Pupil":
@@ -210,19 +214,6 @@ def _facts(recording: Recording) -> tuple[object, ...]:
     file = recording.path.stat()
     labels = sorted(recording.tags), recording.events
     return recording.path.resolve(), file.st_size, file.st_mtime_ns, labels, recording.fold, recording.group
-
-
-def _import_keras() -> None:
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # oneDNN is over twice as fast on small convolutions, and is off by default on some processors.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    try:
-        import keras  # noqa: F401
-        import pyroomacoustics  # noqa: F401
-        import qkeras  # noqa: F401
-    except ImportError as error:
-        raise SedgenError(f"training needs {error.name}: pip install 'sedgen[train]'") from None
 
 
 def _write_credits(path: Path, recordings: list[Recording]) -> None:

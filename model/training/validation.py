@@ -1,6 +1,6 @@
 """Judging networks on the recordings that each did not learn from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,8 +45,10 @@ def trials_by_class(detector: Detector, pool: Pool, plan: Recipe) -> list[list[T
     return trials
 
 
-def judge_events(folds: list[list[list[Trial]]], classes: Classes, plan: Recipe) -> Verdict:
-    """One rule for each class, from the `trials_by_class` of all folds."""
+def judge_events(
+    folds: list[list[list[Trial]]], classes: Classes, plan: Recipe, advance: Callable[[], None]
+) -> Verdict:
+    """One rule for each class, from the `trials_by_class` of all folds. `advance` is called after each."""
 
     def scorer(trials: list[Trial]) -> Scorer:
         seconds = plan.network.stride * plan.front_end.frame_seconds
@@ -58,6 +60,7 @@ def judge_events(folds: list[list[list[Trial]]], classes: Classes, plan: Recipe)
         label = together.best_label(name, plan.training.most_smoothing)
         labels.append(label)
         scores[name], by_fold[name] = together.f1(label), tuple(scorer(part).f1(label) for part in parts)
+        advance()
     return Verdict(tuple(labels), scores, by_fold)
 
 

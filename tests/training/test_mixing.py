@@ -8,7 +8,7 @@ from sedgen.model.audio.levels import trim
 from sedgen.model.audio.rooms import reverberate, reverberate_chunks, simulate_room
 from sedgen.model.detection.dataset import Recording, read_data
 from sedgen.model.detection.decision import Decider
-from sedgen.model.detection.detector import DEFAULT_DETECTOR
+from sedgen.model.detection.detector import DEFAULT_DETECTOR, Label
 from sedgen.model.detection.events import Event
 from sedgen.model.errors import SedgenError
 from sedgen.model.training.mixing import Mixer
@@ -172,6 +172,26 @@ def test_the_chosen_rule_has_the_f1_that_is_claimed():
         < scorer.f1(label)
         == pytest.approx(2 * (heard & truth).sum() / (heard.sum() + truth.sum()), abs=0.02)
     )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_without_smoothing_the_scorer_counts_exactly_what_the_decider_hears(seed):
+    rng = np.random.default_rng(seed)
+    delay, (off, on) = int(rng.integers(4)), np.sort(rng.uniform(0.2, 0.95, 2))
+    label, trials, heard, truth = Label("a", on, off), [], [], []
+    for frames in rng.integers(1, 60, 12):
+        trial = Trial(
+            rng.integers(-20, 50, frames + delay), rng.random(frames + delay) < 0.1, rng.random() < 0.2
+        )
+        decider, active = Decider((label.rule(1 / 16),)), np.zeros(frames + delay, bool)
+        for run in decider.push(trial.logits[:, None])[1] + decider.finish():
+            active[run.first : run.end] = True
+        seconds = [] if trial.weak else range(4, frames, 4)
+        heard += map(np.any, np.split(active[delay:], seconds))
+        truth += map(np.any, np.split(trial.targets[:frames], seconds))
+        trials.append(trial)
+    expected = 2 * np.logical_and(heard, truth).sum() / (sum(heard) + sum(truth))
+    assert Scorer(trials, 1 / 16, 0.25, delay).f1(label) == expected
 
 
 @pytest.mark.parametrize(("absent", "present"), [(-9, 9), (-9, 0), (1, 9), (-3, 4)])

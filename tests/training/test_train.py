@@ -1,3 +1,7 @@
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import soundfile
@@ -113,6 +117,22 @@ def test_from_audio_files_to_equal_rtl_outputs(data, tmp_path):
         main(["sim", str(core), str(data / "test/1.wav"), "--stalls", "-o", str(tmp_path / "rtl.npy")]) == 0
     )
     np.testing.assert_array_equal(np.load(tmp_path / "rtl.npy"), expected)
+
+
+def test_standard_error_holds_only_the_progress_of_every_stage(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEDGEN_CACHE", str(tmp_path / "cache"))
+    arguments = [recipe(tmp_path, EVENTS), "--data", data / "clips", "-o", tmp_path / "detector"]
+    command = [sys.executable, "-m", "sedgen.gen", "train", *arguments]
+    lines = subprocess.run(command, check=True, capture_output=True, text=True).stderr.splitlines()
+    stages = dict.fromkeys(re.sub(r"(, loss [\d.]+)?: \d+ of \d+$", "", line) for line in lines)
+    assert list(stages) == [
+        "Reading validation audio",
+        "Reading training audio",
+        "Training in float",
+        "Training quantized",
+        "Validating",
+        "Choosing thresholds",
+    ]
 
 
 @pytest.mark.parametrize("source", ["clips", "tracks"])
